@@ -1,0 +1,42 @@
+"""The array type of the mathematics, and operations that many methods share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def sigmoid(margins: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-np.asarray(margins, dtype=float)))
+
+
+def shares_from_margins(margins: Array) -> Array:
+    """Shares that sum to 1 in each row: from one margin a row for two classes, or by softmax."""
+    margins = np.asarray(margins, dtype=float)
+    if margins.ndim == 1:
+        return np.column_stack([sigmoid(-margins), sigmoid(margins)])
+    return normalize_rows(np.exp(margins - margins.max(axis=1, keepdims=True)))
+
+
+def normalize_rows(values: Array) -> Array:
+    """Scale each row to sum to 1. A row of zeros becomes uniform."""
+    totals = values.sum(axis=1, keepdims=True)
+    return np.divide(values, totals, out=np.full(values.shape, 1 / values.shape[1]), where=totals > 0)
+
+
+def undo_rescaling(probabilities: Array, factors: Array) -> Array:
+    """Probabilities for the real table, from a model whose classes were sampled or weighted by `factors`."""
+    return normalize_rows(probabilities / factors)
+
+
+def last_argmin(values: Array) -> Array:
+    """Each row's least entry. A tie goes to the later one, as it does between actions."""
+    return values.shape[1] - 1 - np.argmin(values[:, ::-1], axis=1)
+
+
+def action_risks(costs: Array, probabilities: Array) -> Array:
+    """(rows, actions) expected costs, from (rows, actions, classes) or (actions, classes) costs."""
+    return (costs * probabilities[:, None, :]).sum(axis=2)

@@ -1,0 +1,111 @@
+"""Reading and checking the cells of a cost matrix."""
+
+import math
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from spark_costsens.core.classes import ClassValue, as_class, check_classes, class_identity
+from spark_costsens.core.messages import listing
+
+# A number, or a Spark SQL expression that gives one for each row.
+Cell = float | str
+Cells = tuple[tuple[Cell, ...], ...]
+
+MAX_ACTIONS = 100
+
+
+def as_cell(value: object, name: str) -> Cell:
+    if isinstance(value, str) and value.strip():
+        try:
+            value = float(value)
+        except ValueError:
+            return value
+    if isinstance(value, Real | Decimal) and not isinstance(value, bool) and math.isfinite(value):
+        return float(value)
+    raise ValueError(f"{name} must be a finite number or a Spark SQL expression in a string, but got {value!r}.")
+
+
+def read_mapping(matrix: Mapping[Any, Mapping[Any, Any]]) -> tuple[tuple[str, ...], tuple[ClassValue, ...], Cells]:
+    """The actions, classes and cells of {action: {class: cost}}."""
+    if not isinstance(matrix, Mapping) or not all(isinstance(row, Mapping) for row in matrix.values()):
+        raise ValueError(
+            "A cost matrix maps each action to its cost for each true class, such as "
+            f"{{'pass': {{0: 0, 1: 'amount'}}, 'flag': {{0: 5, 1: 5}}}}, but got {matrix!r}. "
+            "For an array use CostMatrix.from_array."
+        )
+    actions = tuple(str(action) for action in matrix)
+    if not 2 <= len(actions) <= MAX_ACTIONS or len(set(actions)) < len(actions):
+        raise ValueError(f"A cost matrix needs 2 to {MAX_ACTIONS} distinct actions, but got [{listing(actions)}].")
+    classes = tuple(as_class(value) for value in next(iter(matrix.values())))
+    check_classes(classes)
+    cells = []
+    for action, row in zip(actions, matrix.values(), strict=True):
+        by_class = {class_identity(as_class(value)): cost for value, cost in row.items()}
+        if len(row) != len(classes) or set(by_class) != {class_identity(value) for value in classes}:
+            raise ValueError(
+                f"Action {action!r} has costs for the classes {listing(row)}, but {actions[0]!r} has them for "
+                f"{listing(classes)}. Give every action a cost for every class."
+            )
+        cells.append(
+            tuple(as_cell(by_class[class_identity(c)], f"The cost of {action!r} for class {c!r}") for c in classes)
+        )
+    return actions, classes, tuple(cells)
+
+
+def square_as_mapping(array: Any, rows: object, classes: Sequence[Any] | None) -> dict[Any, dict[Any, Any]]:
+    """{predicted class: {true class: value}} from a square array whose rows are `rows`."""
+    if rows not in ("predicted", "true"):
+        raise ValueError(f"rows must say what the array's rows are, 'predicted' or 'true', but got {rows!r}.")
+    square = np.asarray(array, dtype=object)
+    if square.ndim != 2 or square.shape[0] != square.shape[1]:
+        raise ValueError(
+            f"The array must be square, but its shape is {square.shape}. "
+            "For actions that are not classes, pass a mapping {action: {class: cost}}."
+        )
+    names = [as_class(value) for value in (range(len(square)) if classes is None else classes)]
+    if len(names) != len(square):
+        raise ValueError(f"classes must name the array's {len(square)} classes, but got {listing(names)}.")
+    check_classes(names)
+    by_action = square if rows == "predicted" else square.T
+    return {name: dict(zip(names, row, strict=True)) for name, row in zip(names, by_action, strict=True)}
+
+
+def regrets(benefits: Cells) -> Cells:
+    """What each action forgoes against the best one for the same class."""
+
+    def regret(benefit: Cell, column: tuple[Cell, ...]) -> Cell:
+        if any(isinstance(other, str) for other in column):
+            # A sum with 0 * x keeps a null, which `greatest` would pass over.
+            nulls = "".join(f" + 0 * ({other})" for other in column if isinstance(other, str) and other != benefit)
+            return f"greatest({', '.join(f'({other})' for other in column)}) - ({benefit}){nulls}"
+        return max(map(float, column)) - float(benefit)
+
+    columns = list(zip(*benefits, strict=True))
+    return tuple(tuple(regret(cell, column) for cell, column in zip(row, columns, strict=True)) for row in benefits)
+
+
+def rough_values(cells: Cells) -> np.ndarray:
+    """The cells as numbers, taking an expression to cost more than any constant."""
+    dear = 2 * sum(abs(cell) for row in cells for cell in row if not isinstance(cell, str)) + 1
+    return np.array([[dear if isinstance(cell, str) else cell for cell in row] for row in cells])
+
+
+def right_actions(actions: Sequence[str], classes: Sequence[ClassValue], cells: Cells) -> tuple[int, ...] | None:
+    """For each class, the action that is its right answer. None where actions are not classes."""
+    if len(actions) != len(classes):
+        return None
+    named = [class_identity(action) for action in actions]
+    if set(named) == {class_identity(value) for value in classes}:
+        return tuple(named.index(class_identity(value)) for value in classes)
+    values = rough_values(cells)
+    if len(classes) == 2:
+        crossed = values[1, 0] <= values[0, 0] and values[0, 1] <= values[1, 1]
+        return (1, 0) if crossed and values[1, 0] + values[0, 1] < np.trace(values) else (0, 1)
+    if (np.diag(values) == values.min(axis=0)).all():
+        return tuple(range(len(classes)))
+    cheapest = tuple(values.argmin(axis=0).tolist())
+    return cheapest if len(set(cheapest)) == len(classes) else None
