@@ -1,0 +1,111 @@
+"""One way to fit any Spark ML or scikit-learn classifier."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from pyspark.ml import Estimator
+from pyspark.ml.classification import DecisionTreeClassifier, RandomForestClassifier
+from pyspark.ml.regression import DecisionTreeRegressor, RandomForestRegressor
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_costsens.core.encoding import Encoder
+from spark_costsens.core.learners import DefaultBooster, LocalLearner, SklearnLearner, require_weights
+from spark_costsens.engine.checks import Expected
+from spark_costsens.engine.cost_columns import pick
+from spark_costsens.engine.params import Step
+from spark_costsens.engine.scorers import SPARK_COLUMNS, VECTOR, SparkPredictor, with_vector
+from spark_costsens.engine.training_table import TrainingTable
+from spark_costsens.engine.vectors import to_vector
+
+_REGRESSORS: dict[type, Any] = {
+    DecisionTreeClassifier: DecisionTreeRegressor,
+    RandomForestClassifier: RandomForestRegressor,
+}
+
+
+def any_classifier(value: Any) -> Any:
+    """The check of a `classifier` argument."""
+    if isinstance(value, Step):
+        raise Expected("a cost-blind classifier, or the costs would be counted twice")
+    if isinstance(value, Estimator):
+        is_classifier = value.hasParam("featuresCol") and value.hasParam("rawPredictionCol")
+    else:
+        from sklearn.base import is_classifier as is_sklearn_classifier
+
+        is_classifier = hasattr(value, "get_params") and not isinstance(value, type) and is_sklearn_classifier(value)
+    if not is_classifier:
+        raise Expected("an unfitted Spark ML or scikit-learn classifier, such as LogisticRegression()")
+    return value
+
+
+def as_learner(classifier: Any) -> "LocalLearner | SparkLearner":
+    if classifier is None:
+        return DefaultBooster()
+    return SparkLearner(classifier) if isinstance(classifier, Estimator) else SklearnLearner(classifier)
+
+
+class SparkLearner:
+    """Fits on all rows, across the cluster."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator, self.name = estimator, type(estimator).__name__
+        inner = estimator.getClassifier() if estimator.hasParam("classifier") else estimator
+        # FMClassifier has the Param but does not use it.
+        self.takes_weights = inner.hasParam("weightCol") and type(inner).__name__ != "FMClassifier"
+        self.gives_probabilities = estimator.hasParam("probabilityCol")
+        if estimator.hasParam("weightCol") and estimator.isSet("weightCol") and estimator.getOrDefault("weightCol"):
+            raise ValueError(
+                f"classifier: the {self.name} has weightCol={estimator.getOrDefault('weightCol')!r}, which it would "
+                "not see. Pass weightCol to the estimator that wraps it instead."
+            )
+
+    def fit(self, rows: DataFrame, seen: Sequence[int], num_classes: int, seed: int, weighted: bool) -> SparkPredictor:
+        """Fit on rows with `VECTOR`, `label` (the classes in `seen`) and, if `weighted`, `weight`."""
+        if weighted:
+            require_weights(self)
+        seen = tuple(int(label) for label in seen)
+        if len(seen) == 1:
+            return SparkPredictor(None, "prediction", seen, num_classes)
+        estimator, reads = self._keeping_rare_rates(len(seen))
+        settings = SPARK_COLUMNS | ({"weightCol": "weight"} if weighted else {})
+        if estimator.hasParam("seed") and not estimator.isSet("seed"):
+            settings |= {"seed": seed}  # type: ignore[dict-item]
+        estimator = estimator.copy({estimator.getParam(n): v for n, v in settings.items() if estimator.hasParam(n)})
+        places = [F.lit(float(seen.index(label) if label in seen else 0)) for label in range(num_classes)]
+        # Stating the number of classes saves Spark a pass over the table.
+        described = {} if reads == "rate" else {"ml_attr": {"type": "nominal", "num_vals": len(seen)}}
+        label = pick(F.col("label"), places).alias(SPARK_COLUMNS["labelCol"], metadata=described)
+        weight = ["weight"] if weighted else []
+        return SparkPredictor(estimator.fit(rows.select(VECTOR, label, *weight)), reads, seen, num_classes)
+
+    def _keeping_rare_rates(self, classes: int) -> tuple[Any, str]:
+        """Spark's trees merge sibling leaves of one majority class, which erases a rare class's probabilities."""
+        estimator = self.estimator
+        if type(estimator) not in _REGRESSORS:
+            return estimator, "probability" if self.gives_probabilities else "rawPrediction"
+        if estimator.hasParam("pruneTree"):
+            unpruned = {} if estimator.isSet("pruneTree") else {estimator.pruneTree: False}
+            return estimator.copy(unpruned), "probability"
+        if classes > 2:
+            warnings.warn(
+                f"Before Spark 4.3 a {self.name} merges leaves that favour the same class, which blurs the "
+                "probabilities of rare classes. The default learner and scikit-learn's trees do not.",
+                stacklevel=2,
+            )
+            return estimator, "probability"
+        regressor = _REGRESSORS[type(estimator)]()
+        values = {param.name: value for param, value in estimator._paramMap.items() if param.name != "impurity"}
+        if values.get("featureSubsetStrategy", "auto") == "auto" and estimator.hasParam("numTrees"):
+            values["featureSubsetStrategy"] = "sqrt" if estimator.getNumTrees() > 1 else "all"
+        return regressor.copy({regressor.getParam(n): v for n, v in values.items() if regressor.hasParam(n)}), "rate"
+
+
+def vector_rows(table: TrainingTable, max_rows: int | None) -> tuple[DataFrame, Encoder | None]:
+    """The table with `VECTOR` in place of its features, and the encoder that scoring will need."""
+    if table.features.is_vector:
+        return with_vector(table.rows, table.features, None).drop(*table.features.slots), None
+    encoder = table.sample(max_rows).fit_encoder(impute=True)
+    rows = table.rows.withColumn(VECTOR, to_vector(table.encoded(encoder)))
+    return rows.drop(*table.features.slots), encoder.for_scoring

@@ -1,0 +1,51 @@
+"""Guards that fail inside a Spark job, and their way back to a plain ValueError."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+OPENING, CLOSING = "[spark-costsens] ", " [/spark-costsens]"
+_MARKED = re.compile(f"{re.escape(OPENING)}(.*?){re.escape(CLOSING)}", re.DOTALL)
+
+
+def describe(*parts: str | Column) -> Column:
+    """A message made of text and of a row's values."""
+    return F.concat(*(F.lit(p) if isinstance(p, str) else F.coalesce(p.cast("string"), F.lit("null")) for p in parts))
+
+
+def fail(*parts: str | Column) -> Column:
+    """Stops the job at the first row that evaluates it. Put it inside the value it guards, or Spark prunes it."""
+    return F.raise_error(describe(OPENING, *parts, CLOSING))
+
+
+def is_finite(value: Column) -> Column:
+    # Spark sorts NaN above infinity, so one comparison excludes both. Null gives null.
+    return F.abs(value) < float("inf")
+
+
+def guarded(value: Column, is_valid: Column, *message: str | Column) -> Column:
+    return F.when(is_valid, value).otherwise(fail(*message))
+
+
+@contextmanager
+def readable_errors() -> Iterator[None]:
+    """Raise what a guard said as a ValueError, without Spark's stack trace. Also a decorator."""
+    try:
+        yield
+    except ValueError:
+        raise
+    except Exception as error:
+        text = str(error)
+        if marked := _MARKED.search(text):
+            raise ValueError(marked.group(1)) from None
+        if "[DIVIDE_BY_ZERO]" in text:
+            where = re.search(r"== SQL.*?==\n(.*)", text)
+            raise ValueError(
+                f"The expression {where.group(1).strip()!r} divides by zero in some row. Handle that case in it."
+                if where
+                else "An expression divides by zero in some row. Handle that case in it."
+            ) from None
+        raise

@@ -1,0 +1,123 @@
+"""From the user's labels to class indices, and from their decisions to action indices."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_costsens.core.classes import (
+    SPELLINGS,
+    ClassValue,
+    are_shuffled_indices,
+    are_yes_and_no,
+    as_number,
+    as_truth,
+    class_names,
+)
+from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.core.messages import listing
+from spark_costsens.engine.columns import (
+    RESAMPLED,
+    RESAMPLER_ADVICE,
+    column,
+    find_field,
+    has_column,
+    has_mark,
+    is_from_stock_model,
+    kind_of,
+    quoted,
+)
+from spark_costsens.engine.errors import fail
+
+_KINDS = ("number", "string", "boolean")
+
+
+def label_field(df: DataFrame, name: str) -> T.StructField:
+    """The label's column, refused if its rows no longer have the real class mix."""
+    field = find_field(df, name, "labelCol", _KINDS)
+    if has_mark(field, RESAMPLED):
+        raise ValueError(
+            f"labelCol: the rows of {name!r} were resampled, so their class mix, and any cost or probability from "
+            f"them, is not the real one. Use the rows from before the resampler. {RESAMPLER_ADVICE}"
+        )
+    return field
+
+
+def class_index(df: DataFrame, name: str, classes: Sequence[ClassValue]) -> Column:
+    """Each row's place in `classes`. A null or unknown label fails the job.
+
+    Where one of two classes is unnamed, a small job checks now that the table has just one other label.
+    """
+    field = label_field(df, name)
+    label, yes_and_no = column(field.name), are_yes_and_no(classes)
+    matches = {index: _matches(field, value, yes_and_no) for index, value in enumerate(classes) if value is not None}
+    if None in classes:
+        others = label.isNotNull() & ~F.coalesce(next(iter(matches.values())), F.lit(False))
+        others &= ~F.isnan(label) if isinstance(field.dataType, T.FloatType | T.DoubleType) else F.lit(True)
+        _check_one_other_label(df.where(others).select(label), name, classes)
+        matches[classes.index(None)] = others
+    advice = "Fix or filter such rows, or name the classes in the costs (CostMatrix.binary takes positive=)."
+    unknown = f", which is not one of the classes {listing(class_names(classes))}. {advice}"
+    return first_match(matches).otherwise(fail(f"labelCol: column {name!r} holds the label ", label, unknown))
+
+
+def first_match(conditions: dict[int, Column]) -> Column:
+    """One flat `when` chain that gives the key of the first true condition."""
+    (index, condition), *others = conditions.items()
+    chain = F.when(condition, index)
+    for index, condition in others:
+        chain = chain.when(condition, index)
+    return chain
+
+
+def _matches(field: T.StructField, value: ClassValue, yes_and_no: bool) -> Column:
+    label, kind = column(field.name), kind_of(field.dataType)
+    truth = bool(as_truth(value))
+    number = as_number(truth if yes_and_no else value)
+    if kind == "string":
+        if yes_and_no:
+            return F.lower(F.trim(label)).isin(*SPELLINGS[truth])
+        if number is None:
+            return label == str(value)
+        return (label == str(value)) | (F.expr(f"try_cast({quoted(field.name)} AS double)") == float(number))
+    if number is None:
+        raise ValueError(
+            f"labelCol: column {field.name!r} has type {field.dataType.simpleString()}, so it can never hold the class "
+            f"{value!r}. Name the classes in the costs as the table has them."
+        )
+    if number == int(number):
+        return (label.cast("int") if kind == "boolean" else label) == int(number)
+    return label.cast("float") == F.lit(float(number)).cast("float")
+
+
+def _check_one_other_label(labels: DataFrame, name: str, classes: Sequence[ClassValue]) -> None:
+    others = sorted(row[0] for row in labels.distinct().limit(5).collect())
+    if len(others) > 1:
+        named = next(value for value in classes if value is not None)
+        raise ValueError(
+            f"labelCol: beside {named!r}, column {name!r} should hold one other label, but it has {listing(others)}. "
+            "Check the spelling, map the labels to two classes, or give costs for each class."
+        )
+
+
+def action_index(df: DataFrame, name: str, costs: CostMatrix, argument: str = "predictionCol") -> Column:
+    """Each row's place in `costs.actions`, from action names or, where actions are classes, from their indices."""
+    indices_agree = costs._right_actions == tuple(range(len(costs.classes)))
+    if name == "prediction" and not indices_agree and has_column(df, "decision"):
+        name = "decision"
+    field = find_field(df, name, argument, _KINDS)
+    value = column(field.name)
+    if kind_of(field.dataType) == "string":
+        matches = {index: value == action for index, action in enumerate(costs.actions)}
+        allowed = f"one of the actions {listing(costs.actions)}"
+    elif not indices_agree or (is_from_stock_model(field) and are_shuffled_indices(costs.classes)):
+        raise ValueError(
+            f"{argument}: column {name!r} holds numbers, which a stock classifier means as classes, and these costs' "
+            f"actions ({listing(costs.actions)}) are not numbered the same way. Pass a column of action names, such "
+            "as the `decision` that BayesDecider adds."
+        )
+    else:
+        matches = {index: value.cast("double") == float(index) for index in range(len(costs.actions))}
+        allowed = f"an action's index, 0 to {len(costs.actions) - 1}"
+    return first_match(matches).otherwise(fail(f"{argument}: column {name!r} holds ", value, f", not {allowed}."))

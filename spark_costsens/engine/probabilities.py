@@ -1,0 +1,52 @@
+"""Reading a column of probabilities that some other model made."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_costsens.core.classes import are_shuffled_indices
+from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.core.messages import listing
+from spark_costsens.engine.columns import COST_WEIGHTS, column, find_field, has_mark, is_from_stock_model, kind_of
+from spark_costsens.engine.cost_columns import total
+from spark_costsens.engine.errors import guarded
+from spark_costsens.engine.vectors import to_array
+
+# Wide enough for probabilities that were stored as floats, or rounded to two places.
+_SUM_TOLERANCE = 0.02
+
+
+def with_probabilities(df: DataFrame, name: str, costs: CostMatrix, working: str) -> tuple[DataFrame, Column]:
+    """The table with a `working` column, and from it a checked array in the order of the classes."""
+    field = find_field(df, name, "probabilityCol", ["vector", "number"])
+    value, classes, raw = column(field.name), len(costs.classes), F.col(working)
+    found = (f"probabilityCol: column {name!r} holds ", raw)
+    if kind_of(field.dataType) == "number":
+        if classes > 2:
+            raise ValueError(
+                f"probabilityCol: column {name!r} holds one number a row, but the costs have {classes} classes. "
+                "Pass a Vector or an array with a probability for each."
+            )
+        both = F.array(1 - raw, raw) if costs._positive == 1 else F.array(raw, 1 - raw)
+        advice = ", not a probability from 0 to 1. Fix such rows; a Calibrator turns raw scores into probabilities."
+        return df.withColumn(working, value.cast("double")), guarded(both, raw.between(0, 1), *found, advice)
+    if is_from_stock_model(field) and are_shuffled_indices(costs.classes):
+        raise ValueError(
+            f"probabilityCol: column {name!r} comes from a Spark ML model, which orders classes by their label, but "
+            f"the costs have them as {listing(costs.classes)}. Write the costs' classes in rising order."
+        )
+    shares = [raw[label] for label in range(classes)]
+    adds_up = (F.abs(total(shares) - 1) <= _SUM_TOLERANCE) & (F.least(*shares) >= 0)
+    advice = f", not {classes} probabilities that sum to 1, one for each of the classes {listing(costs._class_names)}."
+    array = F.when(value.isNotNull(), to_array(value, field.dataType))
+    return df.withColumn(working, array), guarded(raw, F.when(F.size(raw) == classes, adds_up), *found, advice)
+
+
+def refuse_cost_weighted(df: DataFrame, step: str) -> None:
+    """A model that was trained on cost weights has the costs in its probabilities already."""
+    for field in df.schema.fields:
+        if has_mark(field, COST_WEIGHTS):
+            raise ValueError(
+                f"Column {field.name!r} holds cost weights, so the probabilities probably include the costs already, "
+                f"and {step} would count them twice. Use the weighted classifier's own prediction, or train without "
+                "CostWeighter. If the probabilities were calibrated afterwards, pass trustProbabilities=True."
+            )
