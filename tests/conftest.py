@@ -37,3 +37,13 @@ def spark(tmp_path_factory):
     )
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="session")
+def payments_table(spark, tmp_path_factory):
+    """`tables.payments()` as a Parquet table of two files."""
+    from tests.tables import payments
+
+    path = str(tmp_path_factory.mktemp("tables") / "payments")
+    spark.createDataFrame(payments()).repartition(2).write.parquet(path)
+    return spark.read.parquet(path)

@@ -1,0 +1,111 @@
+"""Turning any model's scores into probabilities."""
+
+from dataclasses import dataclass
+
+from pyspark.ml import Estimator
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_costsens.core.calibration import METHODS, Calibration
+from spark_costsens.core.classes import MAX_CLASSES, ClassValue
+from spark_costsens.core.storage import stored
+from spark_costsens.engine import checks
+from spark_costsens.engine.columns import column, find_field, kind_of, score_column, temporary, weight_column
+from spark_costsens.engine.errors import guarded, is_finite, readable_errors
+from spark_costsens.engine.fitted import StatefulModel
+from spark_costsens.engine.labels import class_index, label_field
+from spark_costsens.engine.params import HasCosts, HasLabel, HasWeight, Setting, setting
+from spark_costsens.engine.score_histograms import score_histograms
+from spark_costsens.engine.scorers import finished
+from spark_costsens.engine.vectors import to_array, to_vector
+
+
+@stored("calibrator")
+@dataclass(frozen=True)
+class _State:
+    calibration: Calibration
+    # None for a single number.
+    width: int | None
+
+
+class _CalibratorParams(HasCosts, HasWeight, HasLabel):
+    inputCol: Setting[str] = setting("a score, or a Vector or array of them", checks.column_name, default="probability")
+    outputCol: Setting[str | None] = setting("by default it replaces inputCol", checks.column_name, default=None)
+    method: Setting[str] = setting("auto, platt or isotonic", checks.one_of(*METHODS), default="auto")
+
+    def _is_vector(self, df: DataFrame) -> bool:
+        return kind_of(find_field(df, self._get(self.inputCol), "inputCol", ["number", "vector"]).dataType) == "vector"
+
+    def _scores(self, df: DataFrame, width: int | None) -> Column:
+        """A checked array of doubles."""
+        name = self._get(self.inputCol)
+        if width is None:
+            return F.array(score_column(df, name, "inputCol"))
+        field = find_field(df, name, "inputCol", ["vector"])
+        array = F.when(column(field.name).isNotNull(), to_array(column(field.name), field.dataType))
+        message = (f"inputCol: column {name!r} holds ", array, f", not {width} finite scores. Fix or filter such rows.")
+        return guarded(array, (F.size(array) == width) & F.forall(array, is_finite), *message)
+
+
+class Calibrator(_CalibratorParams, Estimator):
+    """Fits a map from scores to probabilities. Give it rows that the scoring model did not train on.
+
+    `"auto"` is isotonic from a thousand rows of the rarer outcome, and Platt below that. With many classes each is
+    calibrated against the rest. Labels are 0, 1, ... in the order of the vector (or false/true, no/yes); for other
+    labels pass `costs`, whose classes are then used.
+
+    >>> rows = spark.createDataFrame([(2.0, 0), (2.0, 0), (2.0, 0), (2.0, 1), (9.0, 1)], "margin double, label int")
+    >>> model = Calibrator(inputCol="margin", outputCol="p", method="isotonic").fit(rows)
+    >>> [row.p for row in model.transform(rows).collect()]
+    [0.25, 0.25, 0.25, 0.25, 1.0]
+    """
+
+    @readable_errors()
+    def _fit(self, dataset: DataFrame) -> "CalibratorModel":
+        name, costs = self._get(self.labelCol), self._get(self.costs)
+        label_field(dataset, name)
+        weight = weight_column(dataset, self._get(self.weightCol))
+        width = self._width(dataset) if self._is_vector(dataset) else None
+        classes: tuple[ClassValue, ...] = costs.classes if costs else tuple(range(width or 2))
+        if len(classes) != (width or 2):
+            raise ValueError(f"inputCol has scores for {width or 2} classes, but the costs have {len(classes)}.")
+        positive = costs._positive if costs else 1
+        scores = self._scores(dataset, width)
+        rows = dataset.select(
+            (F.slice(scores, positive + 1, 1) if width == 2 else scores).alias("scores"),
+            class_index(dataset, name, classes).alias("label"),
+            weight.alias("weight"),
+        )
+        histograms = score_histograms(rows, [positive] if len(classes) == 2 else range(len(classes)))
+        if not any(histogram.positive_rows and histogram.negative_rows for histogram in histograms):
+            raise ValueError(f"The table has only one class in labelCol {name!r}. Calibration needs at least two.")
+        state = _State(Calibration.fit(histograms, self._get(self.method), positive), width)
+        return CalibratorModel._fitted_by(self, state)
+
+    def _width(self, df: DataFrame) -> int:
+        field = find_field(df, self._get(self.inputCol), "inputCol")
+        present = df.where(column(field.name).isNotNull())
+        widths = [row[0] for row in present.select(F.size(to_array(column(field.name), field.dataType))).head(1)]
+        if not widths:
+            raise ValueError(f"inputCol: the table has no rows with a value in {field.name!r}.")
+        if not 2 <= widths[0] <= MAX_CLASSES:
+            raise ValueError(f"inputCol: {field.name!r} must hold 2 to {MAX_CLASSES} scores a row, not {widths[0]}.")
+        return int(widths[0])
+
+
+class CalibratorModel(_CalibratorParams, StatefulModel[_State]):
+    """A double in gives a double out, a Vector a Vector, and an array an array."""
+
+    _adjustable = ("inputCol", "outputCol")
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        state, working = self._fit_result, temporary("calibrated")
+        field = find_field(dataset, self._get(self.inputCol), "inputCol")
+        rows = dataset.withColumn(working, finished(self._scores(dataset, state.width), state.calibration))
+        result = F.col(working)
+        if state.width is None:
+            result = result[state.calibration.positive]
+        elif isinstance(field.dataType, VectorUDT):
+            result = to_vector(result)
+        return rows.withColumn(self._get(self.outputCol) or field.name, result).drop(working)

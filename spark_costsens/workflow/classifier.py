@@ -1,0 +1,191 @@
+"""The one estimator that most users need: costs and a table in, each row's cheapest action out."""
+
+import datetime as dt
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from pyspark.ml import Estimator
+from pyspark.sql import DataFrame
+
+from spark_costsens.core.classes import as_class, class_identity
+from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.core.learners import require_weights
+from spark_costsens.core.messages import listing
+from spark_costsens.engine import checks
+from spark_costsens.engine.adapter import SparkLearner, as_learner
+from spark_costsens.engine.columns import find_field
+from spark_costsens.engine.errors import readable_errors
+from spark_costsens.engine.features import Features
+from spark_costsens.engine.fitted import Fitted, HasClassifier, LearnedModel, LearnerParams
+from spark_costsens.engine.params import Setting, setting
+from spark_costsens.engine.times import Clock, duration, moment, settled_rows
+from spark_costsens.engine.training_summary import TrainingSummary
+from spark_costsens.engine.training_table import TrainingTable
+from spark_costsens.workflow import plain_training
+from spark_costsens.workflow.holding_out import scored_sample, settle
+
+TRAININGS = ("plain",)
+
+
+class _ClassifierParams(HasClassifier, LearnerParams):
+    scoreCol: Setting[str | None] = setting("in place of features: a model's score", checks.column_name, default=None)
+    training: Setting[str] = setting(", ".join(TRAININGS), checks.one_of(*TRAININGS), default="plain")
+    tuneThreshold: Setting[bool] = setting("decide by a threshold tuned on held-out rows", checks.flag, default=False)
+    timeCol: Setting[str | None] = setting("hold out the latest rows by this time", checks.column_name, default=None)
+    labelDelay: Setting[str | float | dt.timedelta | None] = setting("leave out younger rows", duration, default=None)
+    asOf: Setting[str | float | dt.date | None] = setting(
+        "when labels were read; else the last time", moment, default=None
+    )
+
+    def _settled_table(
+        self, df: DataFrame, costs: CostMatrix, features: Features
+    ) -> tuple[TrainingTable, dict[str, Any]]:
+        """The rows whose labels are known, and what the summary says of their times."""
+        label, key, weight = self._get(self.labelCol), self._get(self.idCol), self._get(self.weightCol)
+        time, seed = self._get(self.timeCol), self._get(self.seed)
+        delay, as_of = self.getOrDefault("labelDelay"), self.getOrDefault("asOf")
+        clock, too_young = None if time is None else Clock.of(df, time), 0
+        if delay is not None or as_of is not None:
+            if clock is None:
+                raise ValueError("labelDelay and asOf need timeCol, to tell how old each row is.")
+            TrainingTable.checked_columns(df, costs, features, label, key, weight, seed, clock)
+            df, too_young = settled_rows(df, clock, delay or 0, as_of)
+        table = TrainingTable.read(df, costs, features, label, key, weight, seed, clock)
+        window = tuple(map(clock.shown, table.census.time_range)) if clock and table.census.time_range else None
+        return table, {"rows_too_young": too_young, "time_window": window}
+
+
+class CostSensitiveClassifier(_ClassifierParams, Estimator):
+    """Learns from a table, calibrates on rows it did not learn from, and decides each row by its own costs.
+
+    >>> from spark_costsens import CostMatrix
+    >>> rows = spark.range(2000).selectExpr("id", "id % 100 AS amount", "int(id % 100 > 94) AS label")
+    >>> costs = CostMatrix.binary(fp=5, fn="amount", tp=5)
+    >>> model = CostSensitiveClassifier(costs=costs, featuresCols=["amount"], idCol="id").fit(rows)
+    >>> model.transform(rows).where("decision = 'flag'").count()
+    100
+    """
+
+    @readable_errors()
+    def _fit(self, dataset: DataFrame) -> "CostSensitiveClassifierModel":
+        self._check()
+        table, times = self._settled_table(dataset, self._costs, self._features(dataset))
+        fitted = self._learn(table)
+        return CostSensitiveClassifierModel._fitted_by(self, replace(fitted, summary=replace(fitted.summary, **times)))
+
+    def _check(self) -> None:
+        if self._get(self.tuneThreshold):
+            self._costs._two_by_two("tuneThreshold", "the default, which decides each row by its risks")
+        learner = as_learner(self._get(self.classifier))
+        if self._get(self.weightCol):
+            require_weights(learner)
+
+    def _features(self, df: DataFrame) -> Features:
+        name = self._get(self.scoreCol)
+        if name is None:
+            return super()._features(df)
+        given = [p for p in ("featuresCols", "featuresCol", "classifier", "training") if self._differs_from_default(p)]
+        if given:
+            raise ValueError(f"scoreCol takes the place of features and a learner, so leave out {listing(given)}.")
+        if len(self._costs.classes) > 2:
+            raise ValueError("scoreCol is one score for two classes. For more, use Calibrator and then BayesDecider.")
+        find_field(df, name, "scoreCol", ["number"])
+        return Features((name,), ("score",))
+
+    def _differs_from_default(self, name: str) -> bool:
+        return bool(self.getOrDefault(name) != self._settings()[name].default)
+
+    def _learn(self, table: TrainingTable) -> Fitted:
+        max_rows, tune = self._get(self.maxRows), self._get(self.tuneThreshold)
+        if self._get(self.scoreCol):
+            return plain_training.fit_to_score(table, max_rows, tune)
+        learner = as_learner(self._get(self.classifier))
+        if isinstance(learner, SparkLearner):
+            return plain_training.fit_across_cluster(table, learner, max_rows, tune)
+        return plain_training.fit_in_one_process(table, learner, max_rows, tune)
+
+
+class CostSensitiveClassifierModel(_ClassifierParams, LearnedModel):
+    """Adds `decision`, `prediction` and `score`; with plain training also `probability` and the expected costs."""
+
+    @property
+    def threshold(self) -> float | None:
+        """The tuned threshold on `score`, if there is one."""
+        return self._fit_result.threshold
+
+    def with_costs(self, costs: CostMatrix) -> Self:
+        """A model that decides by other costs, with the same probabilities. The classes must stay the same."""
+        self._require_risks("with_costs")
+        self._require_same_classes(costs)
+        fitted = self._fit_result
+        return self._changed(replace(fitted, summary=replace(fitted.summary, held_out_savings=None)), costs)
+
+    def with_base_rate(self, rate: float | Sequence[float] | Mapping[Any, float]) -> Self:
+        """A model for rows whose share of positives is `rate`. With many classes, give each class's share."""
+        self._require_risks("with_base_rate")
+        fitted = self._fit_result
+        assert fitted.calibration is not None
+        calibration = replace(fitted.calibration, new_base_rates=_class_shares(rate, self._costs))
+        summary = replace(fitted.summary, held_out_savings=None)
+        return self._changed(replace(fitted, calibration=calibration, summary=summary), self._costs)
+
+    @readable_errors()
+    def retune(self, df: DataFrame, costs: CostMatrix | None = None) -> Self:
+        """A model with the same learner, whose calibration and threshold are fitted anew on all of `df`.
+
+        Give it recent labelled rows that the learner did not train on. `labelDelay` counts back from their latest time.
+        A model that was trained on costs gets a tuned threshold.
+        """
+        fitted, costs = self._fit_result, self._costs if costs is None else costs
+        self._require_same_classes(costs)
+        tune = fitted.threshold is not None or fitted.outputs != "probabilities"
+        if tune:
+            costs._two_by_two(f"Retuning a model with training={self._get(self.training)!r}", "a new fit")
+        if fitted.outputs == "actions" and costs._right_actions != self._costs._right_actions:
+            raise ValueError(
+                f"costs must have its actions in the order of the model's, {listing(self._costs.actions)}."
+            )
+        recent = self._changed(fitted, costs, asOf=None, tuneThreshold=tune)
+        table, times = recent._settled_table(df, costs, fitted.features)
+        sample, outputs = scored_sample(table, fitted, self._get(self.maxRows))
+        fitted = replace(fitted, summary=replace(TrainingSummary._of(table, sample), **times))
+        return recent._changed(settle(fitted, sample, outputs, plain_training.calibration_method(fitted), tune), costs)
+
+    def _changed(self, fitted: Fitted, costs: CostMatrix, **values: Any) -> Self:
+        kept = {param.name: value for param, value in self._paramMap.items()}
+        return self._restore(self.uid, kept | {"costs": costs, **values}, fitted)
+
+    def _require_risks(self, method: str) -> None:
+        if self._fit_result.outputs != "probabilities" or self.threshold is not None:
+            raise ValueError(
+                f"{method} needs a model that decides by risks, and this one has its costs built into its training or "
+                "threshold. Use retune, or fit with training='plain' and no tuneThreshold."
+            )
+
+    def _require_same_classes(self, costs: CostMatrix) -> None:
+        checks.checked("costs", costs, checks.cost_matrix)
+        if not costs._has_classes_of(self._costs):
+            raise ValueError(
+                f"costs must have the model's classes in the same order, {listing(self._costs._class_names)}, "
+                f"but has {listing(costs._class_names)}."
+            )
+
+
+def _class_shares(rate: Any, costs: CostMatrix) -> np.ndarray:
+    if isinstance(rate, Mapping):
+        by_class = {class_identity(as_class(name)): share for name, share in rate.items()}
+        shares = [by_class.get(class_identity(name), np.nan) for name in costs.classes]
+    elif np.ndim(rate) == 0:
+        positive = checks.checked("rate", rate, checks.number())
+        shares = [positive if label == costs._positive else 1 - positive for label in range(2)]
+    else:
+        shares = list(rate)
+    values = np.array(shares, dtype=float)
+    if len(values) != len(costs.classes) or not (values > 0).all() or abs(values.sum() - 1) > 1e-6:
+        raise ValueError(
+            "rate must be the share of positives, above 0 and below 1, or such a share for each of the classes "
+            f"{listing(costs._class_names)}, summing to 1, but got {rate!r}."
+        )
+    return values

@@ -1,0 +1,64 @@
+"""Rows that a learner did not see, and what they settle: calibration, a tuned threshold and the expected savings."""
+
+from dataclasses import replace
+
+import numpy as np
+from pyspark.sql import functions as F
+
+from spark_costsens.core.arrays import Array
+from spark_costsens.core.calibration import Calibration
+from spark_costsens.core.held_out import FOLDS, latest_cut
+from spark_costsens.core.sample import Sample, class_quotas
+from spark_costsens.core.savings import savings
+from spark_costsens.engine.cost_columns import pick
+from spark_costsens.engine.fitted import Fitted
+from spark_costsens.engine.scorers import OUTPUTS, as_matrix
+from spark_costsens.engine.training_table import TrainingTable
+
+# Held-out rows reach the driver as a few numbers each, so more of them fit than of training rows.
+MAX_HELD_OUT_VALUES = 2_000_000
+_ROWS_TO_PLACE_A_CUT = 20_000
+TOO_FEW = "Use more rows, or leave out timeCol if the latest rows lack a class."
+
+
+def hold_out(table: TrainingTable) -> tuple[TrainingTable, TrainingTable]:
+    """Rows to learn from, and a fifth to hold out: the latest, or a random fifth of each class."""
+    quotas = class_quotas(table.census.rows, _ROWS_TO_PLACE_A_CUT)
+    sample = table.collect(table.candidates(quotas), {}, quotas)
+    if sample.times is not None:
+        is_held_out = F.col("time") >= latest_cut(sample)
+    else:
+        keys = [sample.keys[sample.labels == label] for label in range(table.num_classes)]
+        cuts = [own[-max(len(own) // FOLDS, 1)] if len(own) > 1 else np.iinfo(np.int64).max for own in keys]
+        is_held_out = F.col("key") >= pick(F.col("label"), [F.lit(int(cut)) for cut in cuts])
+    training, held_out = table.where(~is_held_out), table.where(is_held_out)
+    training.require_two_classes("The part of the table that is left to learn from", TOO_FEW)
+    held_out.require_two_classes("The held-out part of the table", TOO_FEW)
+    return training, held_out
+
+
+def scored_sample(table: TrainingTable, fitted: Fitted, max_rows: int | None) -> tuple[Sample, Array]:
+    """A capped sample of the table, and the scorer's uncalibrated outputs for it."""
+    quotas = class_quotas(table.census.rows, max_rows or MAX_HELD_OUT_VALUES // table.num_classes)
+    scored = fitted.scorer.score(table.candidates(quotas), fitted.features, None)
+    sample = table.collect(scored, {"outputs": F.col(OUTPUTS)}, quotas)
+    return sample, as_matrix(sample.features["outputs"])
+
+
+def settle(fitted: Fitted, held_out: Sample, outputs: Array, method: str, tune_threshold: bool) -> Fitted:
+    """Calibrate a model of probabilities, tune its threshold if asked, and note what it saves on `held_out`."""
+    costs, weights = held_out.costs, held_out.table_weights
+    if fitted.outputs == "probabilities":
+        calibration = Calibration.fit_rows(outputs, held_out.labels, weights, method, costs._positive)
+        fitted, outputs = replace(fitted, calibration=calibration), calibration(outputs)
+    spent = held_out.action_costs * weights[:, None]
+    if tune_threshold:
+        from spark_costsens.core.sweep import cheapest_threshold
+
+        roles, scores = costs._two_by_two("tuneThreshold", "the default"), fitted.local_score(outputs, costs)
+        fitted = replace(
+            fitted, threshold=cheapest_threshold(scores, spent[:, roles.flagging] - spent[:, roles.passing])
+        )
+    actions = fitted.local_action(outputs, costs, held_out.cost_matrices)
+    saved = savings(float(spent[np.arange(len(spent)), actions].sum()), float(spent.sum(axis=0).min()))
+    return replace(fitted, summary=replace(fitted.summary, held_out_rows=len(held_out), held_out_savings=saved))
