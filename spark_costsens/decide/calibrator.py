@@ -11,6 +11,7 @@ from spark_costsens.core.calibration import METHODS, Calibration
 from spark_costsens.core.classes import MAX_CLASSES, ClassValue
 from spark_costsens.core.storage import stored
 from spark_costsens.engine import checks
+from spark_costsens.engine.batches import as_rows
 from spark_costsens.engine.columns import column, find_field, kind_of, score_column, temporary, weight_column
 from spark_costsens.engine.errors import guarded, is_finite, readable_errors
 from spark_costsens.engine.fitted import StatefulModel
@@ -102,7 +103,7 @@ class CalibratorModel(_CalibratorParams, StatefulModel[_State]):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         state, working = self._fit_result, temporary("calibrated")
         field = find_field(dataset, self._get(self.inputCol), "inputCol")
-        rows = dataset.withColumn(working, finished(self._scores(dataset, state.width), state.calibration))
+        rows = as_rows(dataset).withColumn(working, finished(self._scores(dataset, state.width), state.calibration))
         result = F.col(working)
         if state.width is None:
             result = result[state.calibration.positive]

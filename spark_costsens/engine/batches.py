@@ -65,6 +65,15 @@ def map_to_arrays(inputs: Sequence[Column], function: Callable[[list[pa.Array]],
     return batch_udf(on_arrow, f"array<{element}>")(*inputs)
 
 
+def as_rows(df: DataFrame) -> DataFrame:
+    """The same table, safe to call a UDF on.
+
+    Spark 4.3 fails where a UDF reads straight from a Parquet scan that also holds a Vector. A filter that the
+    optimiser cannot remove comes between them.
+    """
+    return df.where(F.spark_partition_id() >= 0)
+
+
 def batch_udf(function: Callable[..., pa.Array], return_type: str) -> Callable[..., Column]:
     """A UDF over Arrow arrays of floats, doubles, non-null longs, strings or lists. It runs once for each row."""
     if hasattr(F, "arrow_udf"):

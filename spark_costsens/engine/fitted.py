@@ -14,6 +14,7 @@ from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.storage import stored
 from spark_costsens.engine import checks
 from spark_costsens.engine.adapter import any_classifier
+from spark_costsens.engine.batches import as_rows
 from spark_costsens.engine.cost_columns import total
 from spark_costsens.engine.decisions import decide_by_risk, least_index, threshold_action, with_action
 from spark_costsens.engine.errors import readable_errors
@@ -77,7 +78,7 @@ class Fitted:
 
     def decide(self, df: DataFrame, costs: CostMatrix) -> DataFrame:
         """Add the model's columns to the user's table."""
-        scored = self.scorer.score(df.withColumns(self.features.columns(df)), self.features, self.calibration)
+        scored = self.scorer.score(as_rows(df).withColumns(self.features.columns(df)), self.features, self.calibration)
         outputs = F.col(OUTPUTS)
         if self.outputs == "probabilities":
             return decide_by_risk(scored, costs, outputs, self.threshold)
