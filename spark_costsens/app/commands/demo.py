@@ -1,0 +1,69 @@
+"""`costsens demo`: what four ways of deciding cost on the same month of generated payments."""
+
+import tempfile
+from argparse import Namespace
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from spark_costsens.app.demo_data import transactions
+from spark_costsens.app.files import replacing
+from spark_costsens.app.places import Place
+from spark_costsens.app.session import open_session
+from spark_costsens.app.terminal import say, say_table, step
+from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.core.display import percent
+from spark_costsens.evaluate.summary import summarize_costs
+from spark_costsens.workflow.classifier import CostSensitiveClassifier
+
+CHECK_COST = 5
+COSTS = CostMatrix.binary(fp=CHECK_COST, fn="amount", tp=CHECK_COST)
+FEATURES = ["amount", "merchant_id", "country", "channel", "hour", "tx_last_hour", "km_from_home"]
+
+
+def run(options: Namespace) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Place.of(options.output or scratch).local
+        if folder is None:
+            raise ValueError(f"The demo writes to a local folder, but --output is {options.output}.")
+        file = folder / "transactions.parquet"
+        with step("Generating 240,000 card payments"), replacing(file) as draft:
+            transactions().to_parquet(draft, coerce_timestamps="us", index=False)
+        spark = open_session(wants_delta=False, verbose=options.verbose)
+        _compare_decisions(spark, Place.of(str(file)))
+    if options.output:
+        say(f"\nThe payments are in {file}.")
+
+
+def _compare_decisions(spark: SparkSession, place: Place) -> None:
+    payments = spark.read.parquet(place.pattern)
+    is_history = F.col("tx_time") < F.lit("2026-04-01T00:00:00Z").cast("timestamp")
+    history, april = payments.where(is_history), payments.where(~is_history)
+    with step("Training on January to March"):
+        classifier = CostSensitiveClassifier(
+            costs=COSTS, featuresCols=FEATURES, labelCol="is_fraud", idCol="tx_id", timeCol="tx_time"
+        )
+        model = classifier.fit(history)
+    with step("Deciding April's payments in four ways"):
+        mean_fraud = history.where("is_fraud = 1").agg(F.mean("amount")).collect()[0][0]
+        threshold = CostMatrix.binary(fp=CHECK_COST, fn=mean_fraud, tp=CHECK_COST).threshold()
+        scored = model.transform(april)
+        ways = {
+            "Do nothing": _flag_from(april.withColumn("score", F.lit(0.0)), 1),
+            "Cost-blind model, flag from 0.5": _flag_from(scored, 0.5),
+            f"One Elkan threshold, flag from {threshold:.3f}": _flag_from(scored, threshold),
+            "Each payment by its own costs": scored,
+        }
+        summaries = {
+            way: summarize_costs(rows, COSTS, labelCol="is_fraud", baseline="pass") for way, rows in ways.items()
+        }
+
+    rows = next(iter(summaries.values())).rows
+    say(f"\nApril: {rows:,} payments. A check costs {CHECK_COST}, and a missed fraud costs its amount.\n")
+    lines = [[way, f"{s.total_cost:,.0f}", f"{s.saved:,.0f}", percent(s.savings)] for way, s in summaries.items()]
+    say_table(["How to decide", "Cost", "Saved", "Savings"], lines, left=1)
+
+
+def _flag_from(scored: DataFrame, threshold: float) -> DataFrame:
+    flags = F.col("score") >= threshold
+    return scored.withColumns({"prediction": flags.cast("double"), "decision": F.when(flags, "flag").otherwise("pass")})

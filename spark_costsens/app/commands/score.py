@@ -1,0 +1,158 @@
+"""`costsens score`: decide each row, check the night, and only then store it."""
+
+import datetime as dt
+from argparse import Namespace
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_costsens.app.bad_rows import check_bad_rows, row_errors
+from spark_costsens.app.job import Job, configure, started, store_with_model
+from spark_costsens.app.manifest import has_value
+from spark_costsens.app.nightly import decide, refuse_repeated_ids
+from spark_costsens.app.outputs import DAY, VERSION, Output, open_output
+from spark_costsens.app.periods import chosen_days
+from spark_costsens.app.sources import require_columns
+from spark_costsens.app.store import StoredModel
+from spark_costsens.app.terminal import note, say, step
+from spark_costsens.core.display import money
+from spark_costsens.core.messages import listing
+from spark_costsens.engine.batches import cached
+from spark_costsens.engine.columns import column, temporary
+
+ERROR = "error"
+_FLAT_COLUMNS = ("prediction", "decision", "score", "expected_cost", "expected_saving", "rank")
+
+
+def run(options: Namespace) -> None:
+    config = configure(options)
+    store = store_with_model(config, options)
+    day: dt.date | None = options.date
+    with started(config, options) as job:
+        output = open_output(job.spark, config.output)
+        stored = job.load(store)
+        if stored.costs != job.costs:
+            raise ValueError(
+                f"The config's costs differ from those of version {stored.version} of the model. Run `costsens retune` "
+                "to make a version with the new costs, or restore the ones in its manifest.json."
+            )
+        rows = chosen_days(job, job.read_for(stored, config.output.keep).rows)
+        require_columns(rows, [config.data.id], "[data] id")
+        with step("Checking the input"):
+            bad_rows = _check_input(job, stored, rows)
+            scores = _scores(job, stored, rows, bad_rows)
+            output.check(scores, day)
+            if day and not options.replace:
+                _refuse_other_versions(output, day, stored.version)
+        with cached(scores) as scores:
+            with step("Scoring"):
+                counts, expected_saving = _tally(scores)
+                _check_flag_rate(job, counts)
+            with step(f"Writing to {output}"):
+                output.write(scores, day, sum(counts.values()))
+
+    actions = ", ".join(f"{counts.get(action, 0):,} {action}" for action in job.costs.actions)
+    say(f"Scored {sum(counts.values()):,} rows{f' of {day}' if day else ''} with version {stored.version}: {actions}.")
+    if expected_saving is not None:
+        say(f"Expected saving: {money(expected_saving)}")
+    say(f"Written to {output}.")
+
+
+def _check_input(job: Job, stored: StoredModel, rows: DataFrame) -> int:
+    """One pass for all that can be refused before scoring. Returns the number of rows that cannot be priced."""
+    data, checks, inputs = job.config.data, job.config.checks, stored.manifest["inputs"]
+    features = [name for name in inputs["columns"] if name not in inputs["empty"]]
+    error, key = row_errors(job, rows), column(data.id) if data.id else F.lit(0)
+    figures = [F.count("*"), F.count(error), F.max(error), F.count(key)]
+    total, bad, example, ids, *filled = rows.agg(
+        *figures, *[F.count_if(has_value(rows, f)) for f in features]
+    ).collect()[0]
+
+    subject = f"The input for {job.options.date}" if job.options.date else "The input"
+    if not total:
+        raise ValueError(f"{subject} is empty, so nothing was written. Check the feed, [data] where and the date.")
+    if total < checks.min_rows:
+        raise ValueError(
+            f"{subject} has {total:,} rows, and [checks] min_rows is {checks.min_rows:,}. Is the feed whole?"
+        )
+    if ids < total:
+        raise ValueError(f"{total - ids:,} rows have no {data.id!r}. Each row needs an id of its own.")
+    if data.id:
+        refuse_repeated_ids(rows, data.id, subject)
+    if empty := [name for name, count in zip(features, filled, strict=True) if not count]:
+        raise ValueError(f"{listing(empty)} had values in training, but is all null in this input. Check the feed.")
+    check_bad_rows(job, bad, example)
+    if bad:
+        note(f"{bad:,} rows cannot be priced. They get {job.costs.default_action!r}, and the reason in {ERROR!r}.")
+    return bad
+
+
+def _scores(job: Job, stored: StoredModel, rows: DataFrame, bad_rows: int) -> DataFrame:
+    config, day = job.config, job.options.date
+    error = row_errors(job, rows)
+    decided = decide(job, stored, rows.where(error.isNull()) if bad_rows else rows)
+    added = _added_by_model(job, decided)
+    stamps = {VERSION: F.lit(stored.version)} | ({DAY: F.lit(str(day)).cast("date")} if day else {})
+    has_errors = config.checks.max_bad_rows > 0
+    passengers = _passengers(job, rows, [*added, "probability", VERSION, DAY, *[ERROR] * has_errors])
+
+    def flat(table: DataFrame, reason: Column) -> DataFrame:
+        own = {ERROR: reason} | stamps if has_errors else stamps
+        return table.select(*map(column, passengers), *added, *(value.alias(name) for name, value in own.items()))
+
+    scores = flat(decided, F.lit(None).cast("string"))
+    if bad_rows:
+        reason, costs = temporary("reason"), job.costs
+        default = {"prediction": F.lit(float(costs._default)), "decision": F.lit(costs.default_action)}
+        unpriced = rows.where(error.isNotNull()).withColumns(
+            {reason: error} | dict.fromkeys(added, F.lit(None)) | default
+        )
+        scores = scores.union(flat(unpriced, F.col(reason)))
+    return scores
+
+
+def _added_by_model(job: Job, decided: DataFrame) -> list[str]:
+    """An input's own `rank`, or its own `score` where the model gives none, is not the model's."""
+    own = {"rank"} if job.config.capacity is None else set()
+    if len(job.costs.classes) > 2:
+        own.add("score")
+    return [name for name in _FLAT_COLUMNS if name in decided.columns and name not in own]
+
+
+def _passengers(job: Job, rows: DataFrame, reserved: list[str]) -> list[str]:
+    id_name, keep = job.config.data.id, job.config.output.keep
+    named = list(dict.fromkeys([id_name, *keep])) if id_name else keep
+    if clashes := [name for name in named if name.lower() in reserved]:
+        raise ValueError(
+            f"The scores have a column {clashes[0]!r} of their own, so the input's cannot be kept. Rename it."
+        )
+    if id_name:
+        return named
+    if replaced := [name for name in rows.columns if name.lower() in reserved]:
+        note(f"The input's {listing(replaced)} is not kept, since the scores use that name.")
+    return [name for name in rows.columns if name not in replaced]
+
+
+def _refuse_other_versions(output: Output, day: dt.date, version: int) -> None:
+    if others := [other for other in output.versions_on(day) if other != version]:
+        raise ValueError(
+            f"{day} was scored by version {listing(others)}, and this is version {version}. "
+            "Pass --replace to replace those decisions."
+        )
+
+
+def _tally(scores: DataFrame) -> tuple[dict[str, int], float | None]:
+    saving = F.col("expected_saving") if "expected_saving" in scores.columns else F.lit(None).cast("double")
+    groups = scores.groupBy("decision").agg(F.count("*"), F.sum(saving)).collect()
+    savings = [amount for _, _, amount in groups if amount is not None]
+    return {action: count for action, count, _ in groups}, sum(savings) if savings else None
+
+
+def _check_flag_rate(job: Job, counts: dict[str, int]) -> None:
+    total, most = sum(counts.values()), job.config.checks.max_flag_rate
+    rate = (total - counts.get(job.costs.default_action, 0)) / total
+    if rate > most:
+        raise ValueError(
+            f"{rate:.2%} of the rows would be flagged, and [checks] max_flag_rate is {most:g}, so nothing was written. "
+            "Check the feed, or raise the limit."
+        )

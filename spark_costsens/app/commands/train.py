@@ -1,0 +1,66 @@
+"""`costsens train`: fit a model, and add it to the store."""
+
+from argparse import Namespace
+from typing import Any
+
+from spark_costsens.app.bad_rows import priceable
+from spark_costsens.app.classifiers import build_classifier
+from spark_costsens.app.job import Job, configure, open_store, started
+from spark_costsens.app.manifest import training_manifest
+from spark_costsens.app.periods import rows_to_learn_from
+from spark_costsens.app.sources import Source
+from spark_costsens.app.store import ModelStore
+from spark_costsens.app.terminal import note, say, step
+from spark_costsens.workflow.classifier import CostSensitiveClassifier, CostSensitiveClassifierModel
+
+
+def run(options: Namespace) -> None:
+    config = configure(options)
+    store = open_store(config.model.path)
+    store.check_writable()
+    with started(config, options) as job:
+        source = job.read_to_learn()
+        arguments = learning_arguments(job, source)
+        classifier = CostSensitiveClassifier(
+            costs=job.costs, training=config.model.training, tuneThreshold=config.model.tune_threshold, **arguments
+        )
+        with step("Training"):
+            rows, too_young = rows_to_learn_from(job, source.rows)
+            rows, unpriceable = priceable(job, rows)
+            left_out = {"rows_too_young": too_young, "rows_unpriceable": unpriceable}
+            model = classifier.fit(rows)
+            manifest = training_manifest(job, source, rows, left_out, model)
+        say(model.summary)
+        publish(job, store, model, manifest)
+
+
+def learning_arguments(job: Job, source: Source) -> dict[str, Any]:
+    """What `train` and `compare` both hand to the library. Says how the features are taken, too."""
+    data, section = job.config.data, job.config.model
+    if data.features == ["*"]:
+        note(f"Features: {', '.join(source.features)}")
+    types = dict(source.rows.dtypes)
+    if categories := [name for name in source.features if types[name] == "string"]:
+        note(f"Taken as categories: {', '.join(categories)}")
+    arguments = {
+        "labelCol": data.label,
+        "featuresCols": None if data.score else source.features,
+        "scoreCol": data.score,
+        "idCol": data.id,
+        "timeCol": data.time,
+        "seed": section.seed,
+        "maxRows": section.max_rows,
+        "classifier": section.classifier and build_classifier(section.classifier),
+    }
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def publish(job: Job, store: ModelStore, model: CostSensitiveClassifierModel, manifest: dict[str, Any]) -> int:
+    with step("Saving the model"):
+        version = store.add(model, manifest)
+    if job.options.no_promote:
+        say(f"\nSaved version {version} in {store.folder}. `costsens promote {version}` makes it current.")
+    else:
+        store.promote(version)
+        say(f"\nSaved version {version} in {store.folder}, and made it current.")
+    return version

@@ -1,0 +1,228 @@
+"""The jobs' TOML file, checked before Spark starts."""
+
+import codecs
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.core.messages import did_you_mean, listing
+from spark_costsens.engine.checks import checked
+from spark_costsens.engine.times import duration
+
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
+
+    def _refuse_both(self, first: str, second: str) -> None:
+        if getattr(self, first) is not None and getattr(self, second) is not None:
+            raise ValueError(f"give {first} or {second}, not both")
+
+
+class DataSection(Section):
+    input: Text | None = None
+    table: Text | None = None
+    format: Literal["parquet", "delta", "csv", "json"] | None = None
+    label: Text
+    features: list[Text] | None = Field(default=None, min_length=1)
+    score: Text | None = None
+    id: Text | None = None
+    time: Text | None = None
+    timezone: Text = "UTC"
+    label_delay: Any = None
+    where: Text | None = None
+    encoding: Text = "utf-8"
+    separator: Text | None = None
+    decimal: Literal[".", ","] | None = None
+    time_format: Text | None = None
+    columns: list[Text] | None = Field(default=None, min_length=1)
+    missing: list[str] = []
+    categories: list[Text] = []
+
+    @field_validator("features", mode="before")
+    @classmethod
+    def _star_as_list(cls, features: Any) -> Any:
+        return ["*"] if features == "*" else features
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (KeyError, ValueError, OSError):
+            hint = did_you_mean(zone, available_timezones())
+            raise ValueError(f"{zone!r} is not a zone such as 'UTC' or 'Europe/Berlin'.{hint}") from None
+        return zone
+
+    @field_validator("label_delay")
+    @classmethod
+    def _known_duration(cls, delay: Any) -> str | float:
+        return checked("it", delay, duration)
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            return codecs.lookup(encoding).name.removesuffix("-sig")
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not an encoding such as 'utf-8', 'cp1252' or 'utf-16'") from None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self._refuse_both("input", "table")
+        self._refuse_both("features", "score")
+        if self.features is None and self.score is None:
+            raise ValueError('list the features (or "*" for all other columns), or name an existing model\'s score')
+        if self.label.lower() in [name.lower() for name in self.features or [self.score or ""]]:
+            raise ValueError(f"the label {self.label!r} cannot also be a feature or the score")
+        if self.label_delay and not self.time:
+            raise ValueError("label_delay needs time, the column that says when a row happened")
+        return self
+
+
+class CostsSection(Section):
+    # CostMatrix checks the cells, in its own words.
+    fp: Any = None
+    fn: Any = None
+    tp: Any = None
+    tn: Any = None
+    positive: Any = None
+    negative: Any = None
+    actions: list[Text] | None = None
+    matrix: dict[str, dict[str, Any]] | None = None
+    benefits: dict[str, dict[str, Any]] | None = None
+    default_action: Text | None = None
+
+    @model_validator(mode="after")
+    def _builds(self) -> Self:
+        self.to_matrix()
+        return self
+
+    def to_matrix(self) -> CostMatrix:
+        binary = self.model_dump(exclude_none=True, exclude={"matrix", "benefits", "default_action"})
+        self._refuse_both("matrix", "benefits")
+        for key in binary:
+            self._refuse_both(key, "matrix")
+            self._refuse_both(key, "benefits")
+        if self.matrix is not None:
+            return CostMatrix(self.matrix, defaultAction=self.default_action)
+        if self.benefits is not None:
+            return CostMatrix.from_benefits(self.benefits, defaultAction=self.default_action)
+        if absent := [key for key in ("fp", "fn") if key not in binary]:
+            raise ValueError(f"{' and '.join(absent)} must be given, or a [costs.matrix] with a line for each action")
+        return CostMatrix.binary(**binary, defaultAction=self.default_action)
+
+
+class ClassifierSection(BaseModel):
+    """Every key but `name` is one of the classifier's own parameters."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+    name: Text
+
+
+class ModelSection(Section):
+    path: Text | None = None
+    training: Literal["plain", "weight", "resample", "loss", "metacost"] = "plain"
+    tune_threshold: bool = False
+    seed: int | None = None
+    max_rows: int | None = Field(default=None, gt=0)
+    classifier: ClassifierSection | None = None
+
+    @field_validator("classifier", mode="before")
+    @classmethod
+    def _name_alone(cls, classifier: Any) -> Any:
+        return {"name": classifier} if isinstance(classifier, str) else classifier
+
+
+class CapacitySection(Section):
+    action: Text
+    per_day: int = Field(ge=0)
+
+
+class ChecksSection(Section):
+    min_rows: int = Field(default=0, ge=0)
+    max_flag_rate: float = Field(default=1, ge=0, le=1)
+    max_bad_rows: int = Field(default=0, ge=0)
+
+
+class OutputSection(Section):
+    path: Text | None = None
+    table: Text | None = None
+    format: Literal["parquet", "delta"] | None = None
+    keep: list[Text] = []
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        self._refuse_both("path", "table")
+        return self
+
+
+class MlflowSection(Section):
+    experiment: Text | None = None
+    tracking_uri: Text | None = None
+
+
+class Config(Section):
+    data: DataSection
+    costs: CostsSection
+    model: ModelSection = ModelSection()
+    capacity: CapacitySection | None = None
+    checks: ChecksSection = ChecksSection()
+    output: OutputSection = OutputSection()
+    mlflow: MlflowSection | None = None
+
+    @model_validator(mode="after")
+    def _capacity_names_an_action(self) -> Self:
+        actions = self.costs.to_matrix().actions
+        if self.capacity and self.capacity.action not in actions:
+            raise ValueError(f"[capacity] action must be one of {listing(actions)}, but is {self.capacity.action!r}")
+        return self
+
+
+def load_config(path: str) -> Config:
+    try:
+        return Config.model_validate(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise ValueError(f"The config {path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}, is not UTF-8 text. Save the file as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}.") from None
+    except ValidationError as error:
+        raise ValueError(f"{path}: {_in_words(error.errors())}") from None
+
+
+def _in_words(faults: list[Any]) -> str:
+    # A misspelt key is also a missing one, and the misspelling is the better thing to say.
+    fault = min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
+    keys = [part for part in fault["loc"] if isinstance(part, str)]
+    place = f"[{keys[0]}] {'.'.join(keys[1:])}".rstrip() if keys else ""
+    if fault["type"] == "extra_forbidden":
+        missing = [other["loc"][-1] for other in faults if other["type"] == "missing"]
+        return _unknown_key(keys[:-1], keys[-1], missing)
+    if fault["type"] == "missing":
+        return f"{place} is missing."
+    if fault["type"] == "value_error":
+        sentence = f"{place}: {fault['ctx']['error']}".removeprefix(": ")
+        return sentence if sentence.endswith((".", "?")) else f"{sentence}."
+    expected = "should be a section" if fault["type"] == "model_type" else fault["msg"].partition(" ")[2]
+    return f"{place} {expected}, but is {fault['input']!r}."
+
+
+def _unknown_key(parents: list[str], key: str, missing: list[str]) -> str:
+    keys_by_section = {
+        name: list((get_args(field.annotation) or [field.annotation])[0].model_fields)  # type: ignore[union-attr]
+        for name, field in Config.model_fields.items()
+    }
+    known = keys_by_section[parents[0]] if parents else list(keys_by_section)
+    homes = [f"[{name}]" for name, keys in keys_by_section.items() if key in keys]
+    nearest = did_you_mean(key, set(missing) & set(known)) or did_you_mean(key, known)
+    hint = f" It belongs under {' or '.join(homes)}." if homes else nearest
+    unknown = f"[{parents[0]}] has no key {key!r}." if parents else f"{key!r} is not a known section."
+    return unknown + (hint or f" Known are: {', '.join(known)}.")

@@ -1,0 +1,108 @@
+"""What every command that reads rows starts from: the config with the flags applied, Spark, and the model store."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pyspark.sql import SparkSession
+
+from spark_costsens.app.config import Config, load_config
+from spark_costsens.app.places import Place
+from spark_costsens.app.session import open_session, settings
+from spark_costsens.app.sources import Source, read_source, require_columns
+from spark_costsens.app.store import ModelStore, StoredModel
+from spark_costsens.app.terminal import step
+from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.engine.errors import readable_errors
+
+# Spark 4 reads others, such as cp1252, only when told to.
+_STANDARD_ENCODINGS = ("utf-8", "ascii", "iso8859-1", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+
+
+@dataclass(frozen=True)
+class Job:
+    spark: SparkSession
+    config: Config
+    options: Namespace
+
+    @property
+    def costs(self) -> CostMatrix:
+        return self.config.costs.to_matrix()
+
+    def load(self, store: ModelStore) -> StoredModel:
+        with step("Loading the model"):
+            return store.load(self.options.model_version)
+
+    def read_to_learn(self) -> Source:
+        data = self.config.data
+        source = self._read(data.features or [str(data.score)], f"[data] {'score' if data.score else 'features'}", {})
+        for key, name in {"label": data.label, "id": data.id, "time": data.time}.items():
+            require_columns(source.rows, [name], f"[data] {key}")
+        require_columns(source.rows, data.categories, "[data] categories")
+        return source
+
+    def read_for(self, stored: StoredModel | None, keep: Sequence[str] = ()) -> Source:
+        """The columns that a model was trained on, which a config edited since may no longer list."""
+        if stored is None:
+            return self._read([], "", {})
+        inputs = stored.manifest["inputs"]
+        return self._read(inputs["columns"], f"version {stored.version} of the model", inputs["text_kinds"], keep)
+
+    def _read(self, features: list[str], named_by: str, kinds: dict[str, str], keep: Sequence[str] = ()) -> Source:
+        data = self.config.data
+        with step(f"Reading {data.table or data.input or 'the input'}"):
+            return read_source(
+                self.spark, data, self.costs, features=features, features_from=named_by, keep=keep, kinds=kinds
+            )
+
+
+def configure(options: Namespace) -> Config:
+    config = load_config(options.config)
+    changes = {
+        "data": {"input": options.input, "table": None} if options.input is not None else {},
+        "model": {"path": options.model} if options.model is not None else {},
+        "output": {"path": options.output, "table": None}
+        if options.command == "score" and options.output is not None
+        else {},
+    }
+    if config.data.time is None:
+        for flag in ("date", "days", "as_of"):
+            if getattr(options, flag, None):
+                raise ValueError(
+                    f"--{flag.replace('_', '-')} needs [data] time, the column that says when a row happened."
+                )
+    return config.model_copy(
+        update={name: getattr(config, name).model_copy(update=new) for name, new in changes.items()}
+    )
+
+
+def open_store(path: str | None) -> ModelStore:
+    if not path:
+        raise ValueError("There is no model path. Set [model] path, or pass --model.")
+    return ModelStore(path)
+
+
+def store_with_model(config: Config, options: Namespace) -> ModelStore:
+    """Fails before Spark starts if the version to use is not there."""
+    store = open_store(config.model.path)
+    store.resolve(options.model_version)
+    return store
+
+
+@contextmanager
+def started(config: Config, options: Namespace) -> Iterator[Job]:
+    spark = open_session(wants_delta=_may_use_delta(config, options), verbose=options.verbose)
+    values = {"spark.sql.session.timeZone": config.data.timezone, "spark.sql.legacy.timeParserPolicy": "CORRECTED"}
+    if config.data.encoding not in _STANDARD_ENCODINGS and not spark.version.startswith("3."):
+        values["spark.sql.legacy.javaCharsets"] = "true"
+    with settings(spark, values), readable_errors():
+        yield Job(spark, config, options)
+
+
+def _may_use_delta(config: Config, options: Namespace) -> bool:
+    """Fetching Delta's jars takes time and a network, so a job on plain local files goes without."""
+    data, output = config.data, config.output
+    places = [Place.of(path) for path in (data.input, output.path, getattr(options, "decisions", None)) if path]
+    is_named = "delta" in (data.format, output.format) or bool(data.table or output.table)
+    return is_named or any(place.local is None or place.is_local_delta for place in places)

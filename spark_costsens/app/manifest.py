@@ -1,0 +1,106 @@
+"""How a version was made. The keys are a stored format: add some, but never rename or drop one."""
+
+import datetime as dt
+import platform
+from importlib import metadata
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_costsens._version import __version__
+from spark_costsens.app.job import Job
+from spark_costsens.app.periods import clock_of
+from spark_costsens.app.sources import Source
+from spark_costsens.app.store import StoredModel
+from spark_costsens.engine.columns import column
+from spark_costsens.workflow.classifier import CostSensitiveClassifierModel
+
+_LIBRARIES = ("numpy", "pandas", "pyarrow", "scipy", "scikit-learn", "xgboost", "skops")
+
+
+def training_manifest(
+    job: Job, source: Source, rows: DataFrame, left_out: dict[str, int], model: CostSensitiveClassifierModel
+) -> dict[str, Any]:
+    made = _how_made(job, source, left_out, model)
+    section = job.config.model
+    return made | {
+        "training": section.training,
+        "tune_threshold": section.tune_threshold,
+        "classifier": section.classifier and section.classifier.model_dump(mode="json"),
+        "seed": model.getOrDefault("seed"),
+        "inputs": {"columns": source.features, "text_kinds": source.kinds, "empty": _empty(rows, source.features)},
+        # Retuning changes the keys above, and these stay.
+        "learner": {key: made[key] for key in ("source", "time_window", "rows")},
+    }
+
+
+def retuning_manifest(
+    job: Job, source: Source, left_out: dict[str, int], model: CostSensitiveClassifierModel, parent: StoredModel
+) -> dict[str, Any]:
+    return parent.manifest | _how_made(job, source, left_out, model) | {"retuned_from": parent.version}
+
+
+def has_value(df: DataFrame, name: str) -> Column:
+    is_float = dict(df.dtypes)[name] in ("float", "double")
+    return column(name).isNotNull() & ~F.isnan(column(name)) if is_float else column(name).isNotNull()
+
+
+def count_learnt_rows(job: Job, source: Source, rows: DataFrame, manifest: dict[str, Any]) -> int:
+    """How many of `rows` the learner was trained on, as far as their place and time tell."""
+    learner = manifest["learner"]
+    if not is_learners_source(source, manifest):
+        return 0
+    if not learner["time_window"] or not job.config.data.time:
+        return learner["rows"] if rows.count() == learner["rows"] else 0
+    return rows.where(~is_after_training(job, rows, manifest)).count()
+
+
+def is_learners_source(source: Source, manifest: dict[str, Any]) -> bool:
+    learnt = manifest["learner"]["source"]
+    return all(learnt.get(key) == source.origin.get(key) for key in ("path", "table"))
+
+
+def is_after_training(job: Job, rows: DataFrame, manifest: dict[str, Any]) -> Column:
+    clock = clock_of(job, rows)
+    return clock.value > clock.point(manifest["learner"]["time_window"][1], "The end of training")
+
+
+def _how_made(
+    job: Job, source: Source, left_out: dict[str, int], model: CostSensitiveClassifierModel
+) -> dict[str, Any]:
+    data, costs = job.config.data, job.costs
+    cells = zip(costs.actions, costs._cells, strict=True)
+    return {
+        "created_at": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
+        "command": job.options.command,
+        "source": source.origin | {"where": data.where},
+        "timezone": data.timezone,
+        "label_delay": data.label_delay,
+        **model.summary.to_dict(),
+        **left_out,
+        "costs": {action: dict(zip(costs._class_names, row, strict=True)) for action, row in cells},
+        "default_action": costs.default_action,
+        "libraries": {
+            "spark-costsens": __version__,
+            "python": platform.python_version(),
+            "pyspark": job.spark.version,
+            **{name: _version_of(name) for name in _LIBRARIES},
+        },
+    }
+
+
+def _version_of(library: str) -> str | None:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:  # installed under another name, as xgboost-cpu is
+        return None
+
+
+def _empty(rows: DataFrame, names: list[str]) -> list[str]:
+    # The first rows settle it for nearly every column, which spares a pass over the table.
+    for part in (rows.limit(1000), rows):
+        if names:
+            counts = part.agg(*[F.count_if(has_value(rows, name)) for name in names]).collect()[0]
+            names = [name for name, count in zip(names, counts, strict=True) if not count]
+    return names

@@ -1,0 +1,39 @@
+"""A night's decisions, as `score` stores them and `evaluate` prices them."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_costsens.app.job import Job
+from spark_costsens.app.periods import calendar_column
+from spark_costsens.app.store import StoredModel
+from spark_costsens.engine.columns import column
+
+
+def decide(job: Job, stored: StoredModel, rows: DataFrame) -> DataFrame:
+    """The model's decisions, within [capacity] if there is one."""
+    decided = stored.model.transform(rows)
+    capacity, data = job.config.capacity, job.config.data
+    if capacity is None:
+        return decided
+    from spark_costsens.decide.capacity import CapacityDecider
+
+    if "expected_cost" not in decided.columns:
+        raise ValueError(
+            f"[capacity] ranks rows by their expected saving, and version {stored.version} of the model gives no "
+            'probabilities. Train with training = "plain", or remove [capacity].'
+        )
+    day = "_day_of_capacity"
+    days = column(calendar_column(job, rows, "[capacity]")).cast("date") if data.time else F.lit(0)
+    decider = CapacityDecider(
+        costs=stored.costs, capacity=capacity.per_day, action=capacity.action, groupCols=[day], idCol=data.id
+    )
+    return decider.transform(decided.withColumn(day, days)).drop(day)
+
+
+def refuse_repeated_ids(rows: DataFrame, id_name: str, subject: str) -> None:
+    copies = rows.groupBy(column(id_name).alias("id")).count().where("count > 1")
+    repeated, example = copies.agg(F.count("*"), F.min("id")).collect()[0]
+    if repeated:
+        raise ValueError(
+            f"{subject} repeats {repeated:,} ids in {id_name!r}, such as {example!r}. Remove the duplicate rows."
+        )

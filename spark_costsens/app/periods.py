@@ -1,0 +1,90 @@
+"""Which rows a job reads, by --date, --days, --as-of and the label delay. Days are the config's time zone's."""
+
+import datetime as dt
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_costsens.app.job import Job
+from spark_costsens.app.sources import require_columns
+from spark_costsens.app.terminal import note
+from spark_costsens.engine.columns import column, kind_of
+from spark_costsens.engine.times import Clock, settled_rows
+
+_ONE_DAY = dt.timedelta(days=1)
+
+
+def chosen_days(job: Job, rows: DataFrame) -> DataFrame:
+    """For a job that decides or judges: the day of --date, or the --days that end with it or with the input."""
+    last, days = job.options.date, getattr(job.options, "days", None)
+    if last is None and days is None:
+        return rows
+    time = calendar_column(job, rows, "--date" if last else "--days")
+    last = last or rows.agg(F.max(column(time).cast("date"))).collect()[0][0]
+    return rows if last is None else _between(rows, time, last - ((days or 1) - 1) * _ONE_DAY, last)
+
+
+def rows_to_learn_from(job: Job, rows: DataFrame, default_days: int | None = None) -> tuple[DataFrame, int]:
+    """The rows whose labels were settled on the night of --date (the last --days of them), and how many were not."""
+    options = job.options
+    if options.date:
+        rows = _between(rows, calendar_column(job, rows, "--date"), None, options.date)
+    rows, too_young = settled(job, rows, _end_of(options.as_of or options.date))
+    if options.days:
+        calendar_column(job, rows, "--days")
+    days = options.days or default_days
+    if days and job.config.data.time and (clock := clock_of(job, rows)).is_calendar:
+        latest = rows.agg(F.max(clock.value)).collect()[0][0]
+        rows = rows.where(clock.value > (latest or 0) - clock.span(f"{days} days", "--days"))
+    return rows, too_young
+
+
+def labels_taken_at(job: Job, all_rows: DataFrame) -> str | float | None:
+    """For a job that judges: the end of --as-of, or else the latest time of the whole input."""
+    if not job.config.data.label_delay or job.options.as_of:
+        return _end_of(job.options.as_of)
+    clock = clock_of(job, all_rows)
+    latest = all_rows.agg(F.max(clock.value)).collect()[0][0]
+    return None if latest is None else clock.shown(latest)
+
+
+def settled(job: Job, rows: DataFrame, as_of: str | float | None) -> tuple[DataFrame, int]:
+    delay = job.config.data.label_delay
+    if not delay:
+        return rows, 0
+    rows, too_young = settled_rows(rows, clock_of(job, rows), delay, as_of)
+    if too_young:
+        note(f"Left out {too_young:,} rows that are younger than the label delay of {delay}.")
+    return rows, too_young
+
+
+def clock_of(job: Job, rows: DataFrame) -> Clock:
+    require_columns(rows, [job.config.data.time], "[data] time")
+    return Clock.of(rows, str(job.config.data.time))
+
+
+def calendar_column(job: Job, rows: DataFrame, needed_by: str) -> str:
+    time = str(job.config.data.time)
+    require_columns(rows, [time], "[data] time")
+    if kind_of(rows.schema[time].dataType) != "time":
+        raise ValueError(
+            f"{needed_by} needs dates or timestamps, but the time column {time!r} holds numbers. "
+            'Convert it, or for a spelling such as 20260314 set [data] time_format = "yyyyMMdd".'
+        )
+    if not rows.where(column(time).isNull()).isEmpty():
+        raise ValueError(
+            f"Some rows have no {time!r}, so they belong to no day. "
+            f'Mend them, or leave them out with [data] where = "{time} IS NOT NULL".'
+        )
+    return time
+
+
+def _between(rows: DataFrame, time: str, first: dt.date | None, last: dt.date) -> DataFrame:
+    # Bounds of the column's own type let Spark skip the other days' files.
+    data_type = rows.schema[time].dataType
+    rows = rows.where(column(time) < F.lit(str(last + _ONE_DAY)).cast(data_type))
+    return rows if first is None else rows.where(column(time) >= F.lit(str(first)).cast(data_type))
+
+
+def _end_of(day: dt.date | None) -> str | None:
+    return None if day is None else dt.datetime.combine(day, dt.time.max).isoformat()

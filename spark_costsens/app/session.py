@@ -1,0 +1,94 @@
+"""The SparkSession of a job: the one that exists, or a quiet local one."""
+
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from typing import IO, Any
+
+from pyspark.sql import SparkSession
+
+from spark_costsens.app.terminal import log
+
+
+def open_session(*, wants_delta: bool, verbose: bool) -> SparkSession:
+    if active := SparkSession.getActiveSession():
+        return active
+    builder = SparkSession.builder
+    if "SPARK_REMOTE" in os.environ or "DATABRICKS_RUNTIME_VERSION" in os.environ:
+        return builder.getOrCreate()
+    if not verbose:
+        builder = builder.config("spark.log.level", "OFF").config("spark.ui.showConsoleProgress", "false")
+    if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM, with the user's settings
+        return builder.getOrCreate()
+
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ.setdefault("SPARK_DRIVER_MEMORY", "4g")
+    builder = builder.appName("costsens")
+    if wants_delta and find_spec("delta"):
+        builder = _with_delta(builder)
+    if verbose:
+        return builder.getOrCreate()
+    log("Starting Spark")  # no spinner: the terminal is about to be redirected
+    return _start_quietly(builder)
+
+
+def _with_delta(builder: Any) -> Any:
+    from delta import configure_spark_with_delta_pip
+
+    builder = builder.config("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension")
+    builder = builder.config("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog")
+    return configure_spark_with_delta_pip(builder)
+
+
+def _start_quietly(builder: Any) -> SparkSession:
+    """The JVM talks before any setting reaches it, so it is born with its output going to a file."""
+    with tempfile.TemporaryFile() as words:
+        try:
+            with _redirected(1, words), _redirected(2, words):
+                return builder.getOrCreate()
+        except Exception as error:
+            words.seek(0)
+            last_words = words.read().decode(errors="replace").strip().splitlines()
+            cause = next((line for line in last_words if "Exception" in line or "Error" in line), None)
+            raise ValueError(
+                f"Spark did not start: {(cause or (last_words or [str(error)])[-1])[:300]}\n"
+                "It needs Java 17 or later, on PATH or at JAVA_HOME. Add --verbose to see all that it said."
+            ) from None
+
+
+@contextmanager
+def _redirected(descriptor: int, target: IO[bytes]) -> Iterator[None]:
+    original = os.dup(descriptor)
+    os.dup2(target.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        os.dup2(original, descriptor)
+        os.close(original)
+
+
+@contextmanager
+def settings(spark: SparkSession, values: dict[str, str]) -> Iterator[None]:
+    """Changes settings for a while: the session may be a notebook's, which outlives the job."""
+    with ExitStack() as undo:
+        for key, value in values.items():
+            before = spark.conf.get(key)
+            if before != value:
+                spark.conf.set(key, value)
+                undo.callback(spark.conf.set, key, str(before))
+        yield
+
+
+@contextmanager
+def silenced_loggers(silent: bool) -> Iterator[None]:
+    """pyspark logs every error that it raises, as JSON with a stack trace."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR if silent else before)
+    try:
+        yield
+    finally:
+        logging.disable(before)

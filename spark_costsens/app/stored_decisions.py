@@ -1,0 +1,50 @@
+"""The decisions that `score` stored, beside the labels that came later."""
+
+from pyspark.sql import DataFrame
+
+from spark_costsens.app.config import OutputSection
+from spark_costsens.app.job import Job
+from spark_costsens.app.nightly import refuse_repeated_ids
+from spark_costsens.app.outputs import open_output
+from spark_costsens.app.sources import require_columns
+from spark_costsens.app.terminal import note
+from spark_costsens.engine.columns import column, find_field, has_column, temporary
+from spark_costsens.engine.decisions import ADDED_COLUMNS
+from spark_costsens.engine.labels import action_index
+
+
+def with_stored_decisions(job: Job, rows: DataFrame, where: str) -> tuple[DataFrame, int]:
+    """The rows that have a stored decision, with it; and how many have none."""
+    id_name = str(job.config.data.id)
+    require_columns(rows, [id_name], "[data] id")
+    stored = _read(job, where)
+    stored_id = find_field(stored, id_name, f"--decisions {where}")
+    find_field(stored, "decision", f"--decisions {where}", ["string"])
+
+    # Ids from a CSV file are text, and a comparison with numbers would round the long ones.
+    own_id, their_id = column(id_name), column(stored_id.name)
+    if stored_id.dataType != rows.schema[id_name].dataType:
+        own_id, their_id = own_id.cast("string"), their_id.cast("string")
+    key = temporary("id")
+    figures = [name for name in ("decision", "score", "expected_cost", "expected_saving") if has_column(stored, name)]
+    decisions = stored.select(their_id.alias(key), *figures)
+    joined = rows.withColumn(key, own_id).drop(*ADDED_COLUMNS).join(decisions, key).drop(key)
+
+    refuse_repeated_ids(joined, id_name, f"The input, joined to {where},")
+    matched, total = joined.count(), rows.count()
+    if not matched:
+        raise ValueError(
+            f"None of the {total:,} rows has a decision in {where}. Check the ids, the input and the date."
+        )
+    if matched < total:
+        note(f"Left out {total - matched:,} rows that have no stored decision.")
+    prediction = action_index(joined, "decision", job.costs, "--decisions").cast("double")
+    return joined.withColumn("prediction", prediction), total - matched
+
+
+def _read(job: Job, where: str) -> DataFrame:
+    is_table = where == job.config.output.table
+    stored = open_output(job.spark, OutputSection(table=where) if is_table else OutputSection(path=where)).read()
+    if stored is None:
+        raise ValueError(f"There are no decisions in {where}. Pass the path, or the [output] table, that score wrote.")
+    return stored

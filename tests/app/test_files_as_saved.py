@@ -1,0 +1,134 @@
+import datetime as dt
+import gzip
+
+import pytest
+from pyspark.sql import functions as F
+
+from spark_costsens import CostMatrix
+from spark_costsens.app.config import DataSection
+from spark_costsens.app.session import settings
+from spark_costsens.app.sources import read_source
+from tests.app.deployment import Deployment, on_day
+
+CLEAN = """id,tx_time,amount,country,label,note
+001,2026-03-01 10:00:00,1250.5,NA,0,"Müller, ""Bar"" café"
+002,2026-03-14 23:59:00,,DE,1,x
+003,2026-03-15 00:00:01,-7,DE,0,y
+"""
+ROWS = [
+    ("001", "2026-03-01 10:00:00", 1250.5, "NA", "0", 'Müller, "Bar" café'),
+    ("002", "2026-03-14 23:59:00", None, "DE", "1", "x"),
+    ("003", "2026-03-15 00:00:01", -7.0, "DE", "0", "y"),
+]
+SEMICOLONS = CLEAN.replace(",", ";").replace("Müller;", "Müller,")
+DAY_FIRST = (
+    CLEAN.replace("2026-03-01", "01.03.2026").replace("2026-03-14", "14.03.2026").replace("2026-03-15", "15.03.2026")
+)
+JSON_LINES = """{"id": "001", "tx_time": "1 Mar 2026 10:00", "amount": 1250.5, "country": "NA", "label": "0", "note": "é"}
+
+{"note": "x", "id": "002", "tx_time": "14 Mar 2026 23:59", "amount": "N/A", "country": "DE", "label": "1"}
+"""
+
+
+def read(spark, path, content=None, kinds=None, features=("amount", "country"), **keys):
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    data = DataSection(input=str(path), label="label", id="id", time="tx_time", features=list(features), **keys)
+    with settings(spark, {"spark.sql.legacy.timeParserPolicy": "CORRECTED"}):
+        costs = CostMatrix.binary(fp=1, fn=9)
+        rows = read_source(spark, data, costs, features=features, features_from="a test", kinds=kinds or {}).rows
+        shown = rows.select("id", F.col("tx_time").cast("string"), "amount", "country", "label", "note")
+        return sorted(map(tuple, shown.collect()))
+
+
+def reordered(text):
+    return "\n".join(",".join([*line.split(",")[3::-1], *line.split(",")[4:]]) for line in text.splitlines())
+
+
+SAME = {
+    "a mark before a quoted header, CRLF, empty rows": (
+        CLEAN.replace("id,", '"id",').replace("\n002", "\n\n   \n,,,,,\n002").replace("\n", "\r\n").encode("utf-8-sig"),
+        {},
+    ),
+    "titles above, padded and not; NULL": ("Payments;;;;;\nMarch 2026\n\n" + SEMICOLONS.replace(";;", ";NULL;"), {}),
+    "other order and spelling; a space": (reordered(CLEAN.replace(",,", ", ,").replace("tx_time", "Tx Time ")), {}),
+    "decimal commas, thousands points": (SEMICOLONS.replace("1250.5", "1.250,5"), {"decimal": ","}),
+    "UTF-16 with day-first dates": (DAY_FIRST.encode("utf-16"), {"encoding": "utf-16"}),
+    "no header": (CLEAN.partition("\n")[2].replace(",,", ",?,"), {"columns": CLEAN.partition("\n")[0].split(",")}),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_an_untidy_file_reads_as_the_clean_one(spark, tmp_path, name):
+    content, keys = SAME[name]
+    assert read(spark, tmp_path / "Sales [1] (copy).CSV", content, **keys) == ROWS
+
+
+REFUSED = {
+    "not UTF-8": (CLEAN.encode("cp1252"), "encoding"),
+    "a day that could be a month": (DAY_FIRST.replace("14.", "04.").replace("15.", "05."), "time_format"),
+    "decimal commas": (SEMICOLONS.replace("1250.5", "1250,5"), "'1250,5' is not one.*decimal"),
+    "a stray word among numbers": (CLEAN.replace(",,", ",#REF!,"), "'amount' holds numbers, but '#REF!'"),
+    "a cut line": (CLEAN + "004,2026-03-15 01:00:00,9", "without the header's 6 fields: '004,"),
+    "no header": (CLEAN.partition("\n")[2], r"\[data\] columns"),
+    "nothing": ("", "empty"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_doubtful_file_is_refused_with_the_key_that_settles_it(spark, tmp_path, name):
+    content, said = REFUSED[name]
+    with pytest.raises(ValueError, match=said):
+        read(spark, tmp_path / "a.csv", content)
+
+
+def test_a_line_break_in_a_cell_and_codes_with_leading_zeros_survive(spark, tmp_path):
+    text = CLEAN.replace(",x", ',"two\nlines"').replace("NA", "049").replace("DE", "33")
+    assert [(row[3], row[5]) for row in read(spark, tmp_path / "a.csv", text)[:2]] == [
+        ("049", ROWS[0][5]),
+        ("33", "two\nlines"),
+    ]
+
+
+def test_a_night_is_read_with_the_kinds_of_training(spark, tmp_path):
+    text = CLEAN.replace("NA", "49").replace("DE", "33")
+    assert read(spark, tmp_path / "a.csv", text, kinds={"amount": "number", "country": "text"})[0][3] == "49"
+
+
+def test_files_of_a_folder_must_share_their_header(spark, tmp_path):
+    header, first, *others = CLEAN.splitlines(keepends=True)
+    (tmp_path / "a.csv").write_text(header + first, encoding="utf-8")
+    (tmp_path / "b.csv.gz").write_bytes(gzip.compress("".join([header, *others]).encode()))
+    assert read(spark, tmp_path) == ROWS
+    (tmp_path / "c.csv").write_text(reordered(CLEAN), encoding="utf-8")
+    with pytest.raises(ValueError, match="Only 2 of the 3 files"):
+        read(spark, tmp_path)
+
+
+def test_json_lines_are_read_alike_and_a_broken_line_is_shown(spark, tmp_path):
+    assert read(spark, tmp_path / "a.jsonl", JSON_LINES.encode("utf-8-sig")) == [(*ROWS[0][:5], "é"), ROWS[1]]
+    with pytest.raises(ValueError, match="one JSON object a line.*'{\"id\": '"):
+        read(spark, tmp_path / "b.jsonl", JSON_LINES + '{"id": ')
+
+
+def test_a_windows_export_is_scored_as_the_parquet_table_is(site, trained, payments):
+    day = on_day(payments, "2026-01-14").assign(tx_time=lambda rows: rows.tx_time.dt.strftime("%m/%d/%Y %I:%M:%S %p"))
+    export = day.assign(note="5 €").rename(columns=str.upper).iloc[:, ::-1]
+    export.to_csv(site.folder / "night.csv", sep=";", decimal=",", encoding="cp1252", index=False)
+    site.scores = site.folder / "from-csv"
+    site.set(data={"encoding": "windows-1252", "decimal": ","}, output={"keep": ["note"]})
+    site.run("score", "--input", site.folder / "night.csv", "--output", site.scores, "--date", dt.date(2026, 1, 14))
+    assert site.stored().score.tolist() == trained.stored().score.tolist()
+    assert set(site.stored().note) == {"5 €"}
+
+
+def test_a_catalog_table_with_an_existing_score(spark, tmp_path):
+    rows = spark.range(2000).selectExpr(
+        "id AS tx_id", "100 AS amount", "id % 10 AS vendor", "int(id % 10 = 9) AS is_fraud"
+    )
+    rows.write.saveAsTable("app_vendor")
+    site = Deployment(tmp_path, None)
+    site.set(data={"table": "app_vendor", "features": None, "score": "vendor", "time": None})
+    site.run("train")
+    assert site.manifest(1)["source"] == {"table": "app_vendor", "format": "parquet", "where": None}
+    assert site.metrics("evaluate")["total_cost"] == 200 * 5

@@ -1,0 +1,115 @@
+import json
+import os
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from spark_costsens import __version__
+from spark_costsens.app.store import ModelStore
+from tests.app.deployment import FEATURES, contents
+
+
+def test_the_manifest_says_how_the_version_was_made(trained, payments):
+    manifest, history = trained.manifest(1), payments[payments.tx_time < "2026-01-13"]
+    assert manifest["format_version"] == 1
+    assert manifest["source"] == {"path": str(trained.folder / "feed.parquet"), "format": "parquet", "where": None}
+    assert manifest["time_window"] == [history.tx_time.min().isoformat(), history.tx_time.max().isoformat()]
+    assert manifest["class_rows"] == {"0": (history.is_fraud == 0).sum(), "1": history.is_fraud.sum()}
+    assert manifest["sampling_rates"] == {"0": 1, "1": 1}
+    assert manifest["costs"] == {"pass": {"0": 0, "1": "amount"}, "flag": {"0": 5, "1": 5}}
+    assert manifest["inputs"]["columns"] == FEATURES
+    assert isinstance(manifest["seed"], int)
+    assert manifest["libraries"]["spark-costsens"] == __version__
+
+
+def test_promote_lists_moves_and_rolls_back(site):
+    shutil.copytree(site.models / "1", site.models / "2")
+    site.run("promote", 2)
+    lines = site.run("promote").out.splitlines()[2:]
+    assert [(line.split()[0], "current" in line) for line in lines] == [("1", False), ("2", True)]
+    site.run("promote", 1)
+    assert site.current() == 1
+    assert "no version 7. Its versions are 2, 1" in site.refusal("promote", 7)
+
+
+def test_runs_that_finish_together_get_numbers_of_their_own(tmp_path):
+    runs = 8
+    together = threading.Barrier(runs)
+
+    class Racing(ModelStore):
+        has_looked = False
+
+        def _taken_numbers(self):
+            taken = super()._taken_numbers()
+            if not self.has_looked:  # every run sees the same free number
+                self.has_looked = True
+                together.wait(60)
+            return taken
+
+    def finish(run):
+        draft = tmp_path / f"unfinished-{run}"
+        draft.mkdir()
+        (draft / "manifest.json").write_text(str(run))
+        return Racing(str(tmp_path))._give_number(draft)
+
+    with ThreadPoolExecutor(runs) as pool:
+        versions = list(pool.map(finish, range(runs)))
+    assert sorted(versions) == list(range(1, runs + 1))
+    assert [(tmp_path / str(v) / "manifest.json").read_text() for v in versions] == [str(run) for run in range(runs)]
+
+
+@pytest.mark.parametrize(
+    "pattern", ["current.json", "1/manifest.json", "1/model/metadata/part-*", "1/model/blobs/part-*"]
+)
+def test_a_damaged_file_is_named(site, pattern):
+    (file,) = site.models.glob(pattern)
+    file.write_bytes(file.read_bytes()[:-20])
+    assert str(file if file.suffix == ".json" else file.parent) in site.refusal("score", "--date", "2026-01-15")
+
+
+def test_an_edited_manifest_cannot_be_promoted_but_the_list_still_shows(site):
+    file = site.models / "1" / "manifest.json"
+    file.write_text(file.read_text().replace("km_from_home", "card_id"))
+    assert "checksum" in site.refusal("promote", 1)
+    assert "unreadable" in site.run("promote").out
+
+
+def test_a_newer_format_is_neither_read_nor_written(site):
+    (site.models / "current.json").write_text(json.dumps({"format_version": 2, "version": 1}))
+    for command in ("score", "train"):
+        assert "newer spark-costsens" in site.refusal(command)
+
+
+def test_a_store_that_cannot_rename_is_refused():
+    with pytest.raises(ValueError, match="local or mounted folder"):
+        ModelStore("s3a://bucket/models")
+
+
+def test_a_failed_training_leaves_the_store_as_it_was(site):
+    site.set(data={"where": "is_fraud = 0"})
+    assert "only one class" in site.refusal("train")
+
+
+def test_killed_jobs_spare_what_was_there_and_the_next_run_repairs_the_rest(site):
+    model, scores = contents(site.models), contents(site.scores)
+    with ThreadPoolExecutor() as pool:
+        jobs = [
+            pool.submit(site.kill_when, "models/unfinished-*/model/blobs", "train"),
+            pool.submit(site.kill_when, "scores/.spark-staging-*/**/part-*", "score", "--date", "2026-01-14"),
+        ]
+    for job in jobs:  # all that a job says, while Spark starts and works, is its own steps
+        assert all(line[0].isdigit() or line.startswith("Taken as") for line in job.result().splitlines())
+    assert model.items() <= contents(site.models).items()
+    assert ModelStore(str(site.models)).versions() == [1]
+    assert contents(site.scores) == scores
+
+    before = site.stored()
+    site.run("score", "--date", "2026-01-14")
+    assert site.stored().equals(before)
+    (abandoned,) = site.models.glob("unfinished-*")
+    os.utime(abandoned, (0, 0))
+    site.run("train", "--no-promote")
+    assert sorted(path.name for path in site.models.iterdir()) == ["1", "2", "current.json"]
+    assert site.current() == 1
