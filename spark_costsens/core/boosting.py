@@ -1,0 +1,180 @@
+"""XGBoost on a cost loss. One loop serves a sample on the driver and each worker's share of a table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spark_costsens.core.arrays import Array
+from spark_costsens.core.encoding import TrainingEncoder
+from spark_costsens.core.held_out import CROSS_FIT_ROWS, FOLDS
+from spark_costsens.core.losses import CrossEntropy, ExpectedCost, Loss
+from spark_costsens.core.predictors import BoosterPredictor
+from spark_costsens.core.records import as_records, keyed_uniform
+from spark_costsens.core.sample import Sample, stratified_folds
+
+# Sums an array over all workers.
+Pool = Callable[[Array], Array]
+# Of a table too large to cross-fit, this share is watched for early stopping.
+WATCHED_SHARE = 0.1
+# Each worker places the bins from so many of its rows.
+_ROWS_FOR_BINS = 100_000
+# Thread start-up outweighs the work on fewer rows.
+_ROWS_FOR_THREADS = 20_000
+# The last tenth of the rounds may lower the loss by this share in a fit that has converged.
+_SETTLED = 0.02
+
+
+@dataclass(frozen=True)
+class BoostingPlan:
+    """`patience` is the number of rounds without progress that ends a stage; with 0 no rows are watched."""
+
+    loss: Loss
+    trees: int
+    depth: int
+    step: float
+    penalty: float
+    row_share: float
+    patience: int
+    seed: int
+
+
+class Boosted(NamedTuple):
+    members: tuple[BoosterPredictor, ...]
+    trees: int
+    converged: bool
+
+
+def boosting_records(rows: Sample, encoder: TrainingEncoder, loss: Loss) -> Array:
+    return as_records(key=rows.keys, stakes=loss.stakes(rows).T, features=rows.matrix(encoder))
+
+
+def boost_sample(sample: Sample, encoder: TrainingEncoder, plan: BoostingPlan) -> Boosted:
+    """On a small table five boosters grow side by side, each watching another fifth, so that no row is wasted."""
+    records = boosting_records(sample, encoder, plan.loss)
+    threads = 1 if len(records) < _ROWS_FOR_THREADS else 0
+    if len(records) > CROSS_FIT_ROWS or not plan.patience:
+        return boost_share(records, plan, threads, _alone)
+    folds = stratified_folds(sample.labels, FOLDS)
+    return _boost(records, [folds == fold for fold in np.unique(folds)], plan, threads, _alone)
+
+
+def boost_share(records: Array, plan: BoostingPlan, threads: int, pool: Pool) -> Boosted:
+    """One worker's part in growing one booster. Its records are in the order of their keys, and may be none."""
+    watched = keyed_uniform(records["key"], 0) < (WATCHED_SHARE if plan.patience else 0)
+    return _boost(records, [watched], plan, threads, pool)
+
+
+def _alone(values: Array) -> Array:
+    return values
+
+
+def _boost(records: Array, watched: Sequence[Array], plan: BoostingPlan, threads: int, pool: Pool) -> Boosted:
+    stakes = _scaled(np.ascontiguousarray(records["stakes"].T), pool)
+    settings = _settings(plan, pool(plan.loss.opening(stakes).sum(axis=1, dtype=float)), threads)
+    at_stake = stakes.any(axis=0)
+    # With nothing at stake among the watched rows, their loss could not tell when to stop.
+    can_watch = bool(pool(np.array([float(sum((mask & at_stake).sum() for mask in watched))]))[0])
+    watched = watched if can_watch else [np.zeros(len(records), dtype=bool)]
+    growers = [_Grower(records["features"], stakes, mask, can_watch, settings) for mask in watched]
+
+    def grow(loss: Loss, restake: Callable[[Array], Array], most: int) -> list[float]:
+        """The loss before each round and after the last."""
+        history: list[float] = []
+        for grower in growers:
+            grower.aim(loss, restake)
+        while True:
+            if can_watch or len(history) in (most - _tenth(most), most):
+                history.append(float(pool(np.array([sum(grower.watched_loss() for grower in growers)]))[0]))
+            else:
+                history.append(np.inf)
+            if len(history) > most or (can_watch and len(history) > np.argmin(history) + plan.patience):
+                return history
+            for grower in growers:
+                grower.grow()
+
+    opened = 0
+    if isinstance(plan.loss, ExpectedCost):
+        opened = len(grow(CrossEntropy(), plan.loss.opening, plan.trees // 2)) - 1
+    history = grow(plan.loss, _alone, plan.trees - opened)
+    trees = max(opened + int(np.argmin(history)), 1) if can_watch else plan.trees
+    rounds = len(history) - 1
+    is_falling = history[-1] < (1 - _SETTLED) * history[rounds - _tenth(rounds)]
+    members = tuple(BoosterPredictor.of(grower.booster[:trees]) for grower in growers)
+    return Boosted(members, trees, trees < plan.trees or not is_falling)
+
+
+def _tenth(rounds: int) -> int:
+    return -(-rounds // 10)
+
+
+def _scaled(stakes: Array, pool: Pool) -> Array:
+    """Stakes of mean 1 over the whole table, so that the penalty means the same in any currency."""
+    rows, total = pool(np.array([stakes.shape[1], stakes.max(axis=0).sum()], dtype=float))
+    return (stakes * (rows / total if total > 0 else 0)).astype(np.float32)
+
+
+def _settings(plan: BoostingPlan, support: Array, threads: int) -> dict[str, Any]:
+    """`support` is how much of the stakes speaks for each output."""
+    prior = (support + 1) / (support + 1).sum()
+    two = {"objective": "binary:logistic", "base_score": float(np.clip(prior[1], 1e-4, 1 - 1e-4))}
+    many = {"objective": "multi:softprob", "num_class": len(support), "base_score": 0.5}
+    return (two if len(support) == 2 else many) | {
+        "tree_method": "hist",
+        "max_depth": plan.depth,
+        "eta": plan.step,
+        "lambda": plan.penalty,
+        "subsample": plan.row_share,
+        "colsample_bytree": 0.8,
+        "max_delta_step": 2.0,
+        "seed": plan.seed % 2**31,
+        "seed_per_iteration": True,
+        "nthread": threads,
+        "verbosity": 0,
+    }
+
+
+class _Grower:
+    """A booster with the rows that it learns from and those that it watches. Without the latter it watches its own."""
+
+    def __init__(
+        self, features: Array, stakes: Array, watched: Array, can_watch: bool, settings: dict[str, Any]
+    ) -> None:
+        import xgboost
+
+        threads, learned = settings["nthread"], features[~watched]
+        bins = xgboost.QuantileDMatrix(learned[:_ROWS_FOR_BINS], nthread=threads)
+        self._rows = xgboost.QuantileDMatrix(learned, ref=bins, nthread=threads)
+        self._own_stakes = [stakes.compress(~watched, axis=1), stakes.compress(watched == can_watch, axis=1)]
+        self._watched = xgboost.DMatrix(features[watched], nthread=threads) if can_watch else self._rows
+        self.booster = xgboost.Booster(settings, [self._rows, self._watched])
+        self._margins_a_row, self._rounds = settings.get("num_class", 1), 0
+
+    def aim(self, loss: Loss, restake: Callable[[Array], Array]) -> None:
+        self._loss = loss
+        self._stakes, self._watched_stakes = map(restake, self._own_stakes)
+
+    def grow(self) -> None:
+        self.booster.update(self._rows, self._rounds, fobj=self._slopes)
+        self._rounds += 1
+
+    def watched_loss(self) -> float:
+        margins = self._by_output(self.booster.predict(self._watched, output_margin=True))
+        return float(self._loss.values(margins, self._watched_stakes).sum(dtype=float))
+
+    def _slopes(self, margins: Array, rows: object) -> tuple[Array, Array]:
+        gradient, curvature = self._loss.slopes(self._by_output(margins), self._stakes)
+        return gradient.T, curvature.T
+
+    def _by_output(self, margins: Array) -> Array:
+        return np.ascontiguousarray(margins.reshape(-1, self._margins_a_row).T)
+
+
+def split_gains(members: Sequence[BoosterPredictor], width: int) -> Array:
+    """How much the splits on each column of the matrix lowered the loss."""
+    gains = np.zeros(width)
+    for member in members:
+        for name, gain in member.booster.get_score(importance_type="total_gain").items():
+            gains[int(name.removeprefix("f"))] += np.sum(gain)
+    return gains

@@ -1,0 +1,129 @@
+"""XGBoost trained on what mistakes cost, on a sample or across the cluster."""
+
+from functools import partial
+
+import numpy as np
+
+from spark_costsens.core.boosting import Boosted, BoostingPlan, boost_sample, boosting_records, split_gains
+from spark_costsens.core.encoding import TrainingEncoder
+from spark_costsens.core.predictors import MeanPredictor
+from spark_costsens.core.sample import class_quotas
+from spark_costsens.engine import checks
+from spark_costsens.engine.fitted import Fitted, Learner
+from spark_costsens.engine.params import Setting, setting
+from spark_costsens.engine.scorers import LocalScorer
+from spark_costsens.engine.training_summary import TrainingSummary
+from spark_costsens.engine.training_table import TrainingTable
+from spark_costsens.train.barrier import boost_across, scales_by_itself, worker_count
+from spark_costsens.train.cost_learners import (
+    LossParams,
+    ShowsConvergence,
+    ShowsImportances,
+    importances,
+    warn_unconverged,
+)
+from spark_costsens.train.passes import packed
+
+EXECUTIONS = ("auto", "sampled", "distributed")
+# Without a stepSize, the steps of all trees add up to this.
+_TOTAL_STEP = 20.0
+
+
+class _BoostingParams(LossParams):
+    numTrees: Setting[int] = setting("the most rounds of boosting", checks.whole(1), default=400)
+    maxDepth: Setting[int] = setting("the depth of each tree", checks.whole(1, 30), default=4)
+    stepSize: Setting[float | None] = setting(
+        "the learning rate; else 20 / numTrees, at most 0.3", checks.number(above=0, at_most=1), default=None
+    )
+    regParam: Setting[float] = setting("the L2 penalty on leaves", checks.number(at_least=0), default=1.0)
+    subsamplingRate: Setting[float] = setting(
+        "the share of rows for each tree", checks.number(above=0, at_most=1), default=0.8
+    )
+    earlyStoppingRounds: Setting[int] = setting(
+        "stop after so many rounds without progress on held-out rows; 0 never does", checks.whole(0), default=20
+    )
+    execution: Setting[str] = setting(", ".join(EXECUTIONS), checks.one_of(*EXECUTIONS), default="auto")
+    numWorkers: Setting[int | None] = setting(
+        "the tasks of a distributed fit; else one for each slot", checks.whole(1), default=None
+    )
+
+
+class CostSensitiveBoostingModel(_BoostingParams, ShowsImportances, ShowsConvergence):
+    """Adds `decision`, `prediction` and, for two classes, a `score`, which is not a probability."""
+
+    @property
+    def num_trees(self) -> int:
+        """The rounds that early stopping kept."""
+        return int(self._fit_result.details["num_trees"])
+
+
+class CostSensitiveBoosting(_BoostingParams, Learner):
+    """Gradient-boosted trees that minimise a cost loss.
+
+    `execution="sampled"` fits on the driver, on at most `maxRows` rows; `"distributed"` fits on all rows across the
+    executors. `"auto"` samples, unless `maxRows` is left out and even the rarest class is too large to keep whole.
+
+    >>> from spark_costsens import CostMatrix
+    >>> rows = spark.range(1000).selectExpr("id % 100 AS amount", "int(id % 100 > 89) AS label")
+    >>> costs = CostMatrix.binary(fp=5, fn="amount", tp=5)
+    >>> model = CostSensitiveBoosting(costs=costs, featuresCols=["amount"]).fit(rows)
+    >>> model.transform(rows).where("decision = 'flag'").count(), model.feature_importances
+    (100, {'amount': 1.0})
+    """
+
+    _model = CostSensitiveBoostingModel
+
+    def _check(self) -> None:
+        self._checked_loss()
+        if self._get(self.numWorkers) and self._get(self.execution) == "sampled":
+            raise ValueError("numWorkers is for execution='distributed', but execution is 'sampled'. Leave one out.")
+
+    def _learn(self, table: TrainingTable) -> Fitted:
+        plan = self._plan(table.seed)
+        if self._is_distributed(table):
+            boosted, encoder = self._boost_all_rows(table, plan)
+            summary = TrainingSummary._of(table)
+        else:
+            sample = table.sample(self._get(self.maxRows))
+            encoder, summary = sample.fit_encoder(impute=False), TrainingSummary._of(table, sample)
+            boosted = boost_sample(sample, encoder, plan)
+        if not boosted.converged:
+            warn_unconverged(self, f"numTrees={plan.trees}", "Raise numTrees or stepSize.")
+        members, scoring = boosted.members, encoder.for_scoring
+        details = {
+            "converged": boosted.converged,
+            "num_trees": boosted.trees,
+            "feature_importances": importances(scoring, split_gains(members, len(scoring.names))),
+        }
+        scorer = LocalScorer(scoring, members[0] if len(members) == 1 else MeanPredictor(members))
+        return Fitted(table.features, scorer, plan.loss.outputs, summary, details=details)
+
+    def _plan(self, seed: int) -> BoostingPlan:
+        trees = self._get(self.numTrees)
+        return BoostingPlan(
+            loss=self._checked_loss(),
+            trees=trees,
+            depth=self._get(self.maxDepth),
+            step=self._get(self.stepSize) or min(_TOTAL_STEP / trees, 0.3),
+            penalty=self._get(self.regParam),
+            row_share=self._get(self.subsamplingRate),
+            patience=self._get(self.earlyStoppingRounds),
+            seed=seed,
+        )
+
+    def _is_distributed(self, table: TrainingTable) -> bool:
+        execution = self._get(self.execution)
+        if execution != "auto" or self._get(self.numWorkers):
+            return execution != "sampled"
+        rows = table.census.rows
+        keeps_a_class = (class_quotas(rows, table.row_limit(None)) == rows)[rows > 0].any()
+        return not (keeps_a_class or self._get(self.maxRows) or scales_by_itself(table.rows.sparkSession))
+
+    def _boost_all_rows(self, table: TrainingTable, plan: BoostingPlan) -> tuple[Boosted, TrainingEncoder]:
+        workers = worker_count(table.rows.sparkSession, self._get(self.numWorkers))
+        # Only strings need rows to fit their encoding.
+        sample = table.sample(self._get(self.maxRows) if "string" in table.features.kinds else 200)
+        encoder = sample.fit_encoder(impute=False)
+        to_records = partial(boosting_records, encoder=encoder, loss=plan.loss)
+        layout = to_records(sample.take(np.arange(1))).dtype
+        return boost_across(packed(table, to_records, workers), layout, plan, workers), encoder
