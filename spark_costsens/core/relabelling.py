@@ -1,0 +1,64 @@
+"""MetaCost's bags and new labels (Domingos 1999), for learners that fit in one process."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_costsens.core.arrays import Array, action_risks, last_argmin
+
+# A Poisson count with a mean of 1 passes this once in a billion rows.
+_MOST_COPIES = 11
+EMPTY_BAGS = "bagFraction is so small for this table that every bag is empty. Raise it."
+
+
+def poisson_steps(mean: float) -> Array:
+    """The chances of at most 0, 1, 2, ... copies. A uniform draw gets as many copies as steps it reaches."""
+    return np.cumsum(np.exp(-mean) * np.cumprod(np.r_[1, mean / np.arange(1, _MOST_COPIES)]))
+
+
+def bag_copies(keys: Array, bag: int, fraction: float) -> Array:
+    """How often each row is in a bag. The draw is the SplitMix64 hash of the row's key and the bag's number."""
+    mixed = keys.astype(np.uint64) + np.uint64((bag + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return np.searchsorted(poisson_steps(fraction), (mixed >> np.uint64(11)) / 2**53, side="right")
+
+
+@dataclass(frozen=True)
+class Bagging:
+    num_bags: int
+    fraction: float
+    use_probabilities: bool
+    out_of_bag: bool
+
+
+@dataclass(frozen=True)
+class Relabelling:
+    """Bags that were drawn from the rows with `sampled_keys` (in rising order), a sample at `rates` by class."""
+
+    bagging: Bagging
+    bags: tuple[int, ...]
+    sampled_keys: Array
+    rates: Array
+
+    def actions(self, shares_by_bag: Iterable[Array], keys: Array, cost_matrices: Array) -> Array:
+        """Each row's action of least risk. Out of bag, a row that is in every bag is judged by all of them."""
+        nearest = np.minimum(np.searchsorted(self.sampled_keys, keys), len(self.sampled_keys) - 1)
+        is_sampled = self.sampled_keys[nearest] == keys
+        of_all, of_others = np.zeros((2, len(keys), len(self.rates)))
+        for bag, shares in zip(self.bags, shares_by_bag, strict=True):
+            opinion = shares if self.bagging.use_probabilities else np.eye(len(self.rates))[last_argmin(-shares)]
+            of_all += opinion
+            if self.bagging.out_of_bag:
+                of_others += opinion * (~is_sampled | (bag_copies(keys, bag, self.bagging.fraction) == 0))[:, None]
+        # Sums rank the actions as means would, and keep a tie between votes exact.
+        sums = np.where(of_others.any(axis=1, keepdims=True), of_others, of_all)
+        return last_argmin(action_risks(cost_matrices, sums / self.rates))
+
+
+def estimated_moves(labels: Array, actions: Array, class_rows: Array, num_actions: int) -> Array:
+    """(classes, actions) rows of the whole table, from those of a sample. Each class adds up to its `class_rows`."""
+    seen = np.bincount(labels * num_actions + actions, minlength=len(class_rows) * num_actions).reshape(-1, num_actions)
+    running = seen.cumsum(axis=1) * (class_rows / np.maximum(seen.sum(axis=1), 1))[:, None]
+    return np.diff(np.rint(running).astype(np.int64), axis=1, prepend=0)

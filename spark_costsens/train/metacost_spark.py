@@ -1,0 +1,145 @@
+"""MetaCost for Spark ML classifiers: bags are fitted concurrently on all their rows, and scored in one pass."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+from pyspark.ml.classification import DecisionTreeClassifier, RandomForestClassifier
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.util import inheritable_thread_target as inheriting
+
+from spark_costsens.core.arrays import Array
+from spark_costsens.core.relabelling import EMPTY_BAGS, Bagging, poisson_steps
+from spark_costsens.engine.adapter import SparkLearner
+from spark_costsens.engine.batches import cached
+from spark_costsens.engine.cost_columns import total
+from spark_costsens.engine.decisions import least_index
+from spark_costsens.engine.hashing import uniform
+from spark_costsens.engine.labels import first_match
+from spark_costsens.engine.scorers import VECTOR, Scorer, SparkPredictor, SparkScorer
+from spark_costsens.engine.training_summary import TrainingSummary
+from spark_costsens.engine.training_table import TrainingTable
+from spark_costsens.prepare.drawing import repeated
+from spark_costsens.train.vectorizing import Vectorizer
+
+# Each running fit keeps its own copy of its rows on the executors.
+CONCURRENT_FITS = 4
+
+
+def bag_copies(bag: int, fraction: float) -> Column:
+    """How often each row is in a bag: a Poisson count from its key."""
+    draw, steps = _draw(bag), poisson_steps(fraction).tolist()
+    return first_match({copies: draw < step for copies, step in enumerate(steps)}).otherwise(len(steps))
+
+
+def _is_in_bag(bag: int, fraction: float) -> Column:
+    return _draw(bag) >= float(poisson_steps(fraction)[0])
+
+
+def _draw(bag: int) -> Column:
+    return uniform(F.col("key"), f"bag {bag}")
+
+
+class SparkBags:
+    def __init__(self, table: TrainingTable, learner: SparkLearner, bagging: Bagging, max_rows: int | None) -> None:
+        self._table, self._learner, self._bagging = table, learner, bagging
+        self._vectorizer, self.summary = Vectorizer.fit(table, max_rows), TrainingSummary._of(table)
+
+    def fit_final(self) -> tuple[Scorer, Array]:
+        """The final model, and the (classes, actions) rows behind it."""
+        table, num_actions = self._table, len(self._table.costs.actions)
+        with cached(self._vectorizer(table.rows)) as vectors:
+            judged = self._with_action(vectors, self._fit_bags(vectors))
+            with cached(judged.select(VECTOR, "label", "action", "weight")) as relabelled:
+                moves, seen = np.zeros((table.num_classes, num_actions), dtype=np.int64), set()
+                counted = relabelled.groupBy("label", "action").agg(F.count("*"), F.max("weight"))
+                for label, action, rows, most_weight in counted.collect():
+                    moves[label, action] = rows
+                    seen |= {action} if most_weight else set()
+                final = relabelled.withColumn("label", F.col("action"))
+                predictor = self._learner.fit(final, sorted(seen), num_actions, table.seed, table.is_weighted)
+        return SparkScorer(self._vectorizer.for_scoring, predictor), moves
+
+    def relabelled(self, rows: DataFrame) -> DataFrame:
+        """Add `action` to any of the table's rows."""
+        with cached(self._vectorizer(self._table.rows)) as vectors:
+            return self._with_action(self._vectorizer(rows), self._fit_bags(vectors))
+
+    def _fit_bags(self, vectors: DataFrame) -> dict[int, SparkPredictor]:
+        table, bagging, learner = self._table, self._bagging, self._learner
+        if type(learner.estimator) is DecisionTreeClassifier and bagging.use_probabilities and not bagging.out_of_bag:
+            forest, seen = SparkLearner(_as_forest(learner.estimator, bagging)), np.flatnonzero(table.census.weights)
+            return {0: forest.fit(vectors, seen.tolist(), table.num_classes, table.seed, table.is_weighted)}
+        classes = self._classes_in_bags(vectors)
+
+        def fit(bag: int) -> SparkPredictor:
+            copies = bag_copies(bag, bagging.fraction)
+            if learner.takes_weights:
+                rows = vectors.withColumn("weight", F.col("weight") * copies).where("weight > 0")
+            else:
+                rows = repeated(vectors, copies)
+            return learner.fit(rows, classes[bag], table.num_classes, table.seed ^ (bag + 1), learner.takes_weights)
+
+        return dict(zip(classes, _concurrently(vectors, fit, list(classes)), strict=True))
+
+    def _classes_in_bags(self, vectors: DataFrame) -> dict[int, list[int]]:
+        """The classes that each bag holds. An empty bag is left out."""
+        bags = range(self._bagging.num_bags)
+        holds = F.array(*(F.max(_is_in_bag(bag, self._bagging.fraction)) for bag in bags))
+        found = sorted(vectors.where("weight > 0").groupBy("label").agg(holds).collect())
+        classes = {bag: held for bag in bags if (held := [label for label, is_in in found if is_in[bag]])}
+        if not classes:
+            raise ValueError(EMPTY_BAGS)
+        return classes
+
+    def _with_action(self, rows: DataFrame, predictors: dict[int, SparkPredictor]) -> DataFrame:
+        for bag, predictor in predictors.items():
+            # Margins would go through Python, only to say what the prediction says.
+            reads = "prediction" if predictor.reads == "rawPrediction" else predictor.reads
+            rows = replace(predictor, reads=reads).with_shares(rows, f"bag{bag}")
+        shares = F.col("shares")
+        by_action = [total([cost * shares[own] for own, cost in enumerate(row)]) for row in self._table.cost_cells()]
+        risks = {f"risk{action}": risk for action, risk in enumerate(by_action)}
+        priced = rows.withColumn("shares", self._summed(list(predictors))).withColumns(risks)
+        return priced.withColumn("action", least_index([F.col(name) for name in risks]))
+
+    def _summed(self, bags: list[int]) -> Column:
+        """The bags' probabilities or votes added up, which ranks the actions as their mean would."""
+        bagging, classes = self._bagging, range(self._table.num_classes)
+        if len(bags) == 1 and bagging.use_probabilities:
+            return F.col(f"bag{bags[0]}")
+        opinions = F.array(*(f"bag{bag}" for bag in bags))
+        if bagging.out_of_bag:
+            others = F.array_compact(
+                F.array(*(F.when(~_is_in_bag(b, bagging.fraction), F.col(f"bag{b}")) for b in bags))
+            )
+            opinions = F.when(F.size(others) > 0, others).otherwise(opinions)
+
+        def add(sums: Column, shares: Column) -> Column:
+            if not bagging.use_probabilities:
+                # Counted from the end, so that a tie goes to the later class.
+                winner = len(classes) - F.array_position(F.reverse(shares), F.array_max(shares))
+                return F.transform(sums, lambda votes, label: votes + (label == winner).cast("double"))
+            return F.zip_with(sums, shares, lambda so_far, share: so_far + share)
+
+        return F.aggregate(opinions, F.array_repeat(F.lit(0.0), len(classes)), add)
+
+
+def _as_forest(tree: DecisionTreeClassifier, bagging: Bagging) -> RandomForestClassifier:
+    """Bagged trees are a forest that may split on any feature, and a forest bins once and shares each pass."""
+    forest = RandomForestClassifier(
+        numTrees=bagging.num_bags, subsamplingRate=bagging.fraction, featureSubsetStrategy="all", bootstrap=True
+    )
+    return forest.copy({forest.getParam(param.name): value for param, value in tree._paramMap.items()})
+
+
+def _concurrently(beside: DataFrame, fit: Callable[[int], SparkPredictor], bags: Sequence[int]) -> list[SparkPredictor]:
+    """Threads inherit the caller's job group and tags, so that cancelling a cell cancels their jobs."""
+    spark = beside.sparkSession
+    is_spark_3 = spark.version.startswith("3.")
+    with ThreadPoolExecutor(CONCURRENT_FITS) as pool:
+        # Wrapped anew for each bag, or the threads would share one set of Spark's local properties.
+        running = [pool.submit(inheriting(fit) if is_spark_3 else inheriting(spark)(fit), bag) for bag in bags]
+        return [future.result() for future in running]
