@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
+from spark_costsens.core.cost_cells import Cells
 from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.decide.scored_rows import cell_sql, kept_checks
 from spark_costsens.engine import checks
 from spark_costsens.engine.columns import weight_column
-from spark_costsens.engine.cost_columns import cell_columns, expression_columns, pick, total
+from spark_costsens.engine.cost_columns import expression_columns
 from spark_costsens.engine.labels import action_index, class_index, label_field
 
 
@@ -25,6 +26,13 @@ class PricedRows:
     @property
     def baseline_names(self) -> list[str]:
         return [f"baseline{index}" for index in range(len(self.baselines))]
+
+
+def require_rows(rows: float | None, weight: float | None) -> None:
+    if not rows:
+        raise ValueError("The table has no rows. An empty table has nothing to price.")
+    if not weight:
+        raise ValueError("weightCol: every weight is 0, so there is nothing to price.")
 
 
 def price_rows(
@@ -52,20 +60,29 @@ def price_rows(
         **carried,
         "label": class_index(df, labelCol, costs.classes),
     }
-    inputs = {text: F.col(slot) for text, slot in slots.items()}
-    action, label, weight = F.col("action"), F.col("label"), F.col("weight")
-
-    def by_action(cells: tuple[tuple[float | str, ...], ...]) -> list[Column]:
-        return [pick(label, by_class) for by_class in cell_columns(cells, inputs)]
-
-    options = by_action(costs._cells)
-    # Zero times each cost keeps its check alive in the rows of the classes and actions that do not use it.
-    money = {"cost": total([pick(action, options), *(0 * value for value in inputs.values())])}
+    # SQL text, since each operation on a Column is a round trip to the JVM.
+    money = {"cost": _chosen("action", costs._cells, slots)}
     if costs._benefits:
-        money["benefit"] = pick(action, by_action(costs._benefits))
-    candidates = [options[index] for index in actions] if baselineCol is None else [pick(F.col("today"), options)]
+        money["benefit"] = _chosen("action", costs._benefits, slots)
+    fixed = [_chosen(str(action), costs._cells[action : action + 1], slots) for action in actions]
+    candidates = fixed if baselineCol is None else [_chosen("today", costs._cells, slots)]
     money |= {f"baseline{index}": candidate for index, candidate in enumerate(candidates)}
-    weighted = [(value * weight).alias(name) for name, value in money.items()]
+    money["cost"] += kept_checks(slots)
+    weighted = [f"({value}) * weight AS {name}" for name, value in money.items()]
     rows = df.select(*(value.alias(name) for name, value in checked.items()))
     names: list[str | None] = [costs.actions[index] for index in actions] if baselineCol is None else [None]
-    return PricedRows(rows.select(action, label, weight, *carried, *weighted), names)
+    return PricedRows(rows.selectExpr("action", "label", "weight", *carried, *weighted), names)
+
+
+def _chosen(action: str, cells: Cells, slots: dict[str, str]) -> str:
+    """The cell for the row's label, and for the action in the column `action` if there are several."""
+    if len(cells[0]) > 2 and not any(isinstance(cell, str) for row in cells for cell in row):
+        # One constant array, however many classes there are.
+        place = f"{action} * {len(cells[0])} + label" if len(cells) > 1 else "label"
+        return f"array({', '.join(cell_sql(cell, slots) for row in cells for cell in row)})[{place}]"
+    return _case(action, [_case("label", [cell_sql(cell, slots) for cell in row]) for row in cells])
+
+
+def _case(index: str, options: list[str]) -> str:
+    branches = " ".join(f"WHEN {place} THEN {option}" for place, option in enumerate(options[:-1]))
+    return f"CASE {index} {branches} ELSE {options[-1]} END" if branches else options[0]

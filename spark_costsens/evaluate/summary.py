@@ -12,7 +12,7 @@ from spark_costsens.core.display import ShownAsTables, figures, money, percent
 from spark_costsens.core.savings import savings, savings_interval
 from spark_costsens.engine.errors import readable_errors
 from spark_costsens.engine.hashing import id_key
-from spark_costsens.evaluate.pricing import PricedRows, price_rows
+from spark_costsens.evaluate.pricing import PricedRows, price_rows, require_rows
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,33 +81,38 @@ def summarize_costs(
 
 
 def cell_sums(priced: PricedRows) -> DataFrame:
-    """For each action and label: sums of the money, and of the products that give its variance between units."""
-    rows, baselines = priced.rows, priced.baseline_names
-    summed = [name for name in ("weight", "cost", "benefit", *baselines) if name in rows.columns]
-    counts: dict[str, Column] = {"rows": F.count(F.lit(1)), "units": F.count(F.lit(1))}
-    of_unit = {name: F.col(name) for name in ("cost", *baselines)}
+    """`row_sums` for each action and label, with entities as the units if the rows have them."""
+    rows, sums = priced.rows, row_sums(priced)
     if "entity" in rows.columns:
-        parts = [F.count(F.lit(1)).alias("rows"), *(F.sum(name).alias(name) for name in summed)]
+        parts = {name: sums[name] for name in ("rows", *_summed(priced))}
         entity = Window.partitionBy("entity")
         # An entity's square is the sum, over its cells, of the cell times the entity's total.
-        totals = {f"entity_{name}": F.sum(name).over(entity) for name in ("rows", *of_unit)}
-        rows = rows.groupBy("entity", "action", "label").agg(*parts).withColumns(totals)
-        counts = {"rows": F.sum("rows"), "units": F.sum(F.col("rows") / F.col("entity_rows"))}
-        of_unit = {name: F.col(f"entity_{name}") for name in of_unit}
-    pairs = [("cost", "cost"), *((other, name) for name in baselines for other in ("cost", name))]
-    products = {f"{first}_{second}": F.sum(F.col(first) * of_unit[second]) for first, second in pairs}
-    sums = counts | {name: F.sum(name) for name in summed} | products
-    return rows.groupBy("action", "label").agg(*(value.alias(name) for name, value in sums.items()))
+        totals = {f"entity_{name}": F.sum(name).over(entity) for name in ("rows", "cost", *priced.baseline_names)}
+        rows = rows.groupBy("entity", "action", "label").agg(*_named(parts)).withColumns(totals)
+        sums = row_sums(priced, "entity_") | {"rows": "sum(`rows`)", "units": "sum(`rows` / entity_rows)"}
+    return rows.groupBy("action", "label").agg(*_named(sums))
+
+
+def row_sums(priced: PricedRows, unit: str = "") -> dict[str, str]:
+    """SQL for the sums of the money, and of the products that give its variance between units."""
+    pairs = [("cost", "cost"), *((other, name) for name in priced.baseline_names for other in ("cost", name))]
+    products = {f"{first}_{second}": f"sum({first} * {unit}{second})" for first, second in pairs}
+    return {"rows": "count(1)", "units": "count(1)"} | {name: f"sum({name})" for name in _summed(priced)} | products
+
+
+def _summed(priced: PricedRows) -> list[str]:
+    return [name for name in ("weight", "cost", "benefit", *priced.baseline_names) if name in priced.rows.columns]
+
+
+def _named(sums: dict[str, str]) -> list[Column]:
+    return [F.expr(f"{sql} AS `{name}`") for name, sql in sums.items()]
 
 
 def summary_of(cells: pd.DataFrame, costs: CostMatrix, baselines: list[str | None]) -> CostSummary:
-    if cells.empty:
-        raise ValueError("The table has no rows, so there is nothing to price.")
+    require_rows(len(cells), cells["weight"].sum())
     grid = pd.MultiIndex.from_product([range(len(costs.actions)), range(len(costs.classes))])
     cells = cells.set_index(["action", "label"]).reindex(grid, fill_value=0)
     sums = {name: float(value) for name, value in cells.sum().items()}
-    if not sums["weight"] > 0:
-        raise ValueError("weightCol: every weight is 0, so there is nothing to price.")
     cheapest = min(range(len(baselines)), key=lambda index: sums[f"baseline{index}"])
     name, cost = f"baseline{cheapest}", sums["cost"]
     products = (sums["cost_cost"], sums[f"cost_{name}"], sums[f"{name}_{name}"])

@@ -1,0 +1,124 @@
+"""The user's table as the few checked numbers that a threshold depends on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_costsens.core.classes import are_shuffled_indices
+from spark_costsens.core.cost_cells import Cell
+from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.engine import checks
+from spark_costsens.engine.columns import column, find_field, is_from_stock_model, kind_of, score_column, weight_column
+from spark_costsens.engine.cost_columns import expression_columns
+from spark_costsens.engine.errors import guarded, is_finite
+from spark_costsens.engine.labels import class_index, label_field
+from spark_costsens.engine.vectors import to_array
+
+# For questions that need the classes but no costs.
+ZERO_AND_ONE = CostMatrix.binary(fp=1, fn=1)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Costs of two classes and two actions, with the cost of a miss multiplied by `miss_factor`."""
+
+    costs: CostMatrix
+    miss_factor: float = 1.0
+
+    @classmethod
+    def of(cls, costs: CostMatrix, step: str) -> "Scenario":
+        checks.checked("costs", costs, checks.cost_matrix)
+        costs._two_by_two(step, "BayesDecider, which decides by risks, and summarize_costs")
+        return cls(costs)
+
+    def sql(self, slots: dict[str, str]) -> tuple[str, str]:
+        """A row's cost if flagged and if passed."""
+        roles, cells = self.costs._two_by_two("A threshold", "BayesDecider"), self.costs._cells
+
+        def either(action: int, factor: float) -> str:
+            if_positive, if_negative = (cell_sql(cells[action][c], slots) for c in (roles.positive, roles.negative))
+            return f"IF(is_positive, {if_positive} * {factor!r}D, {if_negative})"
+
+        return either(roles.flagging, 1.0), either(roles.passing, self.miss_factor)
+
+
+def cell_sql(cell: Cell, slots: dict[str, str]) -> str:
+    """A constant, or the column among `slots` that holds an expression's checked value."""
+    return slots[cell] if isinstance(cell, str) else f"{cell!r}D"
+
+
+def kept_checks(slots: dict[str, str]) -> str:
+    """SQL that adds 0, and keeps each cost's check alive in the rows whose class or action does not use it."""
+    return f" + 0 * least({', '.join(slots.values())}, 0D)" if slots else ""
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """`rows` has `score`, `weight`, `positive`, any carried columns, and `flagged0`, `passed0`, `flagged1`, ... for the
+    scenarios. All but the score are weighted, and rows of weight 0 are gone.
+    """
+
+    rows: DataFrame
+    scenarios: int
+
+    @classmethod
+    def read(
+        cls,
+        df: DataFrame,
+        classes_of: CostMatrix,
+        scenarios: Sequence[Scenario],
+        scoreCol: str,
+        labelCol: str,
+        weightCol: str | None,
+        **carried: Column,
+    ) -> "ScoredRows":
+        label_field(df, labelCol)
+        matrices = dict.fromkeys(scenario.costs for scenario in scenarios)
+        values = {text: value for costs in matrices for text, value in expression_columns(df, costs).items()}
+        slots = {text: f"value{index}" for index, text in enumerate(values)}
+        checked = {
+            "score": positive_score(df, scoreCol, classes_of),
+            "weight": weight_column(df, weightCol),
+            **{slots[text]: value for text, value in values.items()},
+            **carried,
+            "is_positive": class_index(df, labelCol, classes_of.classes) == classes_of._positive,
+        }
+        # SQL text, since each operation on a Column is a round trip to the JVM.
+        money = []
+        for index, scenario in enumerate(scenarios):
+            flagged, passed = scenario.sql(slots)
+            money += [f"{flagged} * weight AS flagged{index}", f"{passed} * weight AS passed{index}"]
+        positive = "IF(is_positive, weight, 0D)" + kept_checks(slots)
+        rows = df.select(*(value.alias(name) for name, value in checked.items()))
+        rows = rows if weightCol is None else rows.where("weight > 0")
+        return cls(rows.selectExpr("score", "weight", f"{positive} AS positive", *money, *carried), len(scenarios))
+
+    def with_rows(self, rows: DataFrame) -> "ScoredRows":
+        return replace(self, rows=rows)
+
+
+def require_probabilities(name: str, low: float, high: float, purpose: str) -> None:
+    if low < 0 or high > 1:
+        raise ValueError(
+            f"scoreCol: column {name!r} runs from {low:g} to {high:g}, but {purpose} needs probabilities. "
+            "Use a Calibrator first."
+        )
+
+
+def positive_score(df: DataFrame, name: str, costs: CostMatrix) -> Column:
+    """A checked double: the column itself, or the positive class's entry in a Vector or array of two."""
+    if len(costs.classes) != 2:
+        raise ValueError(
+            f"scoreCol is one score for two classes, but the costs have {len(costs.classes)}. "
+            "Use summarize_costs, or a metric of cost."
+        )
+    field = find_field(df, name, "scoreCol", ["number", "vector"])
+    if kind_of(field.dataType) == "number":
+        return score_column(df, name)
+    # A Spark ML model orders classes by their label, whatever the order of the costs.
+    place = costs._positive ^ (is_from_stock_model(field) and are_shuffled_indices(costs.classes))
+    both = F.when(column(field.name).isNotNull(), to_array(column(field.name), field.dataType))
+    message = (f"scoreCol: column {name!r} holds ", both, ", not two finite scores. Fix or filter such rows.")
+    return guarded(both[place], F.when(F.size(both) == 2, is_finite(both[place])), *message)

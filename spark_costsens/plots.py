@@ -1,0 +1,138 @@
+"""Charts of scored rows, each a matplotlib Figure. Spark aggregates the rows, so a table may have any size.
+
+The charts over thresholds mark an operating point: `threshold` if it is given; else the table's own decisions, if it
+has a `prediction` column; else the cheapest threshold, if there are costs of two actions.
+
+>>> from spark_costsens import CostMatrix, plots
+>>> rows = spark.createDataFrame([(0.2, 0), (0.4, 1), (0.6, 0), (0.8, 1)], "score double, label int")
+>>> figure = plots.cost_by_threshold(rows, CostMatrix.binary(fp=1, fn=10))
+>>> figure.axes[0].get_ylabel()
+'Total cost'
+"""
+
+from numbers import Real
+from typing import TYPE_CHECKING
+
+from pyspark.sql import DataFrame
+
+from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.core.curves import Reliability
+from spark_costsens.decide.scored_rows import ZERO_AND_ONE, Scenario, require_probabilities
+from spark_costsens.engine import checks
+from spark_costsens.engine.columns import has_column
+from spark_costsens.engine.errors import readable_errors
+from spark_costsens.engine.labels import label_field
+from spark_costsens.evaluate.sensitivity import Scenarios, cost_sensitivity
+from spark_costsens.evaluate.summary import summarize_costs
+from spark_costsens.report import curve_charts, money_charts
+from spark_costsens.report.curve import Curve
+from spark_costsens.report.survey import FACTORS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["confusion", "cost_by_threshold", "cost_curve", "precision_recall", "reliability", "roc_hull", "sensitivity"]
+
+
+def reliability(
+    df: DataFrame,
+    costs: CostMatrix | None = None,
+    scoreCol: str = "score",
+    labelCol: str = "label",
+    weightCol: str | None = None,
+    threshold: float | None = None,
+) -> "Figure":
+    """Observed rate against predicted probability. Marks `threshold`, or the one that constant costs give."""
+    curve = _curve(df, costs, (scoreCol, labelCol, weightCol), threshold)
+    require_probabilities(scoreCol, curve.bins.low[-1], curve.bins.high[0], "a reliability diagram")
+    if threshold is None and costs is not None and costs._right_actions:
+        threshold = (curve.chosen and curve.chosen.threshold) if costs._expressions else costs.threshold()
+    return curve_charts.reliability(Reliability.of(curve.bins), threshold)
+
+
+def cost_by_threshold(
+    df: DataFrame,
+    costs: CostMatrix,
+    scoreCol: str = "score",
+    labelCol: str = "label",
+    weightCol: str | None = None,
+    threshold: float | None = None,
+) -> "Figure":
+    """The total cost at every threshold, beside the cheaper of flagging none and flagging all."""
+    Scenario.of(costs, "cost_by_threshold")
+    return curve_charts.cost_by_threshold(_curve(df, costs, (scoreCol, labelCol, weightCol), threshold), scoreCol)
+
+
+def precision_recall(
+    df: DataFrame,
+    costs: CostMatrix | None = None,
+    scoreCol: str = "score",
+    labelCol: str = "label",
+    weightCol: str | None = None,
+    threshold: float | None = None,
+) -> "Figure":
+    """The share of flags that are right, against the share of positives that are flagged."""
+    return curve_charts.precision_recall(_curve(df, costs, (scoreCol, labelCol, weightCol), threshold))
+
+
+def roc_hull(
+    df: DataFrame,
+    costs: CostMatrix | None = None,
+    scoreCol: str = "score",
+    labelCol: str = "label",
+    weightCol: str | None = None,
+    threshold: float | None = None,
+) -> "Figure":
+    """The ROC curve and its convex hull (Provost and Fawcett 2001), with false alarms on a log axis."""
+    return curve_charts.roc_hull(_curve(df, costs, (scoreCol, labelCol, weightCol), threshold))
+
+
+def cost_curve(
+    df: DataFrame,
+    costs: CostMatrix,
+    scoreCol: str = "score",
+    labelCol: str = "label",
+    weightCol: str | None = None,
+    threshold: float | None = None,
+) -> "Figure":
+    """The least cost for every ratio of costs (Drummond and Holte 2006). Costs by row enter by their class's mean."""
+    Scenario.of(costs, "cost_curve")
+    return curve_charts.cost_curve(_curve(df, costs, (scoreCol, labelCol, weightCol), threshold))
+
+
+def sensitivity(
+    df: DataFrame,
+    costs: CostMatrix,
+    scenarios: Scenarios = tuple(FACTORS),
+    scoreCol: str = "score",
+    labelCol: str = "label",
+    weightCol: str | None = None,
+) -> "Figure":
+    """Each scenario's least cost, and its regret at the threshold for `costs`, as `cost_sensitivity` gives them."""
+    return money_charts.sensitivity(cost_sensitivity(df, costs, scenarios, scoreCol, labelCol, weightCol))
+
+
+def confusion(
+    df: DataFrame,
+    costs: CostMatrix,
+    labelCol: str = "label",
+    predictionCol: str = "prediction",
+    weightCol: str | None = None,
+) -> "Figure":
+    """The money and the rows of each decision for each true class."""
+    return money_charts.confusion(summarize_costs(df, costs, labelCol, predictionCol, weightCol).confusion)
+
+
+@readable_errors()
+def _curve(
+    df: DataFrame, costs: CostMatrix | None, columns: tuple[str, str, str | None], threshold: float | None
+) -> Curve:
+    if threshold is not None and (not isinstance(threshold, Real) or threshold != threshold):
+        raise checks.ArgumentError(f"threshold must be a number, but got {threshold!r}.")
+    label_field(df, columns[1])
+    classes_of = ZERO_AND_ONE if costs is None else checks.checked("costs", costs, checks.cost_matrix)
+    scenarios = [Scenario(costs)] if costs is not None and len(costs.classes) == 2 and costs._right_actions else []
+    # Without costs, nothing says which of our named decisions are flags.
+    is_readable = costs is not None or not has_column(df, "decision")
+    decided = "prediction" if is_readable and has_column(df, "prediction") else None
+    return Curve.read(df, classes_of, scenarios, columns, decided, None if threshold is None else float(threshold))

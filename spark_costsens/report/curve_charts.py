@@ -1,0 +1,165 @@
+"""Charts over all thresholds. Rare events happen in the first hundredth of a linear axis, so many are logarithmic."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from spark_costsens.core.arrays import Array
+from spark_costsens.core.curves import Reliability, convex_hull, cost_line, landmarks, rates
+from spark_costsens.core.display import money
+from spark_costsens.core.sweep import cheapest_edges
+from spark_costsens.report.canvas import BLUE, GREY, ORANGE, PALE_BLUE, amount, canvas, label_ticks, legend, mark, share
+from spark_costsens.report.curve import Curve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_POINTS_DRAWN = 1500
+
+
+def reliability(found: Reliability, threshold: float | None = None, event: str = "positive") -> "Figure":
+    figure, axes = canvas("Reliability", f"Predicted chance of {event}", "Observed rate")
+    seen = found.observed > 0
+    # A band with no positives has no place on a log axis, so it sits on the lower edge.
+    floor = min(np.r_[found.observed[seen], np.maximum(found.predicted, found.high / 100), 0.1]) / 2
+    x, y, low = (np.maximum(values, floor) for values in (found.predicted, found.observed, found.low))
+    axes.plot([floor, 1], [floor, 1], "--", color=GREY, label="perfect calibration")
+    axes.vlines(x, low, np.maximum(found.high, floor), color=PALE_BLUE, linewidth=2.5)
+    axes.plot(x[seen], y[seen], "o-", color=BLUE, markersize=5, label="bands of rows, with 95% intervals")
+    if not seen.all():
+        axes.plot(x[~seen], y[~seen], "v", color=BLUE, clip_on=False, label="none observed")
+    if threshold is not None and floor < threshold <= 1:
+        axes.axvline(threshold, color=ORANGE, label=f"threshold {threshold:.4g}")
+    axes.set(xscale="log", yscale="log", xlim=(floor, 1.2), ylim=(floor, 1.2))
+    for axis in (axes.xaxis, axes.yaxis):
+        label_ticks(axis, share)
+    note = f"Brier score {found.brier:.3g}\ncalibration error {found.calibration_error:.2g}"
+    axes.text(0.02, 0.97, note, transform=axes.transAxes, va="top", fontsize=9)
+    return legend(figure)
+
+
+def cost_by_threshold(curve: Curve, score_name: str = "score") -> "Figure":
+    figure, axes = canvas("Cost by threshold", f"Threshold on {score_name}", "Total cost")
+    bins, chosen = curve.bins, curve.chosen
+    costs, best = bins.costs()[0][:, 0], cheapest_edges(bins)[0]
+    assert chosen is not None and chosen.cost is not None
+    baseline, policy = min((costs[0], "flag none"), (costs[-1], "flag all"))
+    bottom, top = min(costs[best], chosen.cost, 0), max(baseline, chosen.cost)
+    top += 0.35 * (top - bottom) or 1
+    # Far more than the baseline costs is off the chart, and so are its thresholds.
+    x = np.clip(bins.thresholds(), bins.low[-1], bins.high[0])
+    shown = _drawn(curve, best)
+    axes.plot(x[shown], costs[shown], color=BLUE, linewidth=2, label="one threshold for all rows")
+    axes.axhline(baseline, linestyle="--", color=GREY, label=f"{policy}: {money(baseline)}")
+    in_view = x[max(np.argmax(costs <= top) - 1, 0) : len(costs) - np.argmax(costs[::-1] <= top) + 1]
+    if chosen.name != "cheapest":
+        label = f"cheapest ({_threshold(bins.thresholds()[best])}): {money(costs[best])}"
+        axes.plot(x[best], costs[best], "D", color=BLUE, markeredgecolor="white", markersize=7, label=label)
+    if chosen.threshold is None:
+        axes.axhline(chosen.cost, color=ORANGE, linewidth=2, label=f"{chosen.name}: {money(chosen.cost)}")
+    else:
+        place = chosen.threshold if np.isfinite(chosen.threshold) else np.clip(chosen.threshold, x[-1], x[0])
+        mark(axes, place, chosen.cost, f"{chosen.name} ({_threshold(chosen.threshold)}): {money(chosen.cost)}")
+        in_view = np.r_[in_view, place]
+    _score_axis(axes, in_view, x[best], bins.low[-1] >= 0)
+    axes.set_ylim(bottom, top)
+    label_ticks(axes.yaxis, amount)
+    return legend(figure)
+
+
+def _score_axis(axes: "Axes", scores: Array, best: float, never_negative: bool) -> None:
+    low, high = scores.min(), scores.max()
+    if never_negative and 0 < best < high / 5 and scores[scores > 0].min() < high / 30:
+        axes.set(xscale="log", xlim=(max(scores[scores > 0].min(), best / 1000) / 1.1, high * 1.1))
+        label_ticks(axes.xaxis, lambda value: f"{value:g}")
+    elif high > low:
+        axes.set_xlim(low - (high - low) / 50, high + (high - low) / 50)
+
+
+def _threshold(value: float) -> str:
+    return f"{value:.4g}" if np.isfinite(value) else "flag none" if value > 0 else "flag all"
+
+
+def precision_recall(curve: Curve) -> "Figure":
+    figure, axes = canvas(
+        "Precision and recall", "Recall: share of positives flagged", "Precision: share of flags right"
+    )
+    points, chosen = _rates(curve)[_drawn(curve)].bfill(), curve.chosen
+    axes.step(points["recall"], points["precision"], where="pre", color=BLUE, linewidth=2, label="each threshold")
+    base_rate = points["precision"].iloc[-1]
+    axes.axhline(base_rate, linestyle="--", color=GREY, label=f"flagging at random: {share(base_rate)}")
+    if chosen is not None:
+        label = f"{chosen.name}: recall {share(chosen.recall)}, precision {share(chosen.precision)}"
+        mark(axes, chosen.recall, np.nan_to_num(chosen.precision), label)
+    # The few top rows may reach 100% by luck, and would flatten the rest.
+    typical = np.nanmax([*points["precision"][points["recall"] >= 0.03], chosen.precision if chosen else 0])
+    axes.set(xlim=(0, 1.01), ylim=(0, min(1.5 * typical, 1.03)))
+    for axis in (axes.xaxis, axes.yaxis):
+        label_ticks(axis, share)
+    return legend(figure)
+
+
+def roc_hull(curve: Curve) -> "Figure":
+    figure, axes = canvas("ROC convex hull", "Share of negatives flagged", "Share of positives flagged")
+    points, chosen = _rates(curve), curve.chosen
+    alarms, recall = points["false_alarm_rate"].to_numpy(), points["recall"].to_numpy()
+    corners, drawn = convex_hull(alarms, recall), _drawn(curve)
+    start = 10 ** np.floor(np.log10(np.clip(alarms[alarms > 0].min(), 1e-6, 0.01)))
+    # The hull's straight sides bend on a log axis.
+    along = np.unique(np.r_[np.linspace(0, start, 20), np.geomspace(start, 1, 300), alarms[corners]])
+    tops = pd.Series(recall[corners]).groupby(alarms[corners]).max()
+    axes.plot(alarms[drawn], recall[drawn], color=PALE_BLUE, linewidth=3, label="each threshold")
+    axes.plot(along, np.interp(along, tops.index, tops), color=BLUE, linewidth=1.5, label="convex hull")
+    axes.plot(along, along, "--", color=GREY, label="flagging at random")
+    if chosen is not None:
+        label = f"{chosen.name}: {share(chosen.recall)} at {share(chosen.false_alarm_rate)}"
+        mark(axes, chosen.false_alarm_rate, chosen.recall, label)
+    axes.set_xscale("symlog", linthresh=start, linscale=0.6)
+    axes.set(xlim=(0, 1), ylim=(0, 1.03))
+    for axis in (axes.xaxis, axes.yaxis):
+        label_ticks(axis, share)
+    return legend(figure)
+
+
+def cost_curve(curve: Curve) -> "Figure":
+    x_label = "Cost of missing all positives : cost of flagging all negatives"
+    figure, axes = canvas("Cost curve", x_label, "Normalised expected cost")
+    points, bins, chosen = _rates(curve), curve.bins, curve.chosen
+    assert chosen is not None
+    alarms, recall = points["false_alarm_rate"].to_numpy(), points["recall"].to_numpy()
+    misses, false_alarms = ((side - bins.least)[:, 0].sum() for side in (bins.passed, bins.flagged))
+    ours = misses / false_alarms if misses > 0 and false_alarms > 0 else None
+    odds = np.geomspace(min(ours or 1, 0.3) / 30, max(ours or 1, 3) * 30, 400)
+    miss_share, corners = odds / (1 + odds), convex_hull(alarms, recall)
+    best = cost_line(alarms[corners], recall[corners], miss_share).min(axis=0)
+    trivial = np.minimum(miss_share, 1 - miss_share)
+    floor = max(best.min(), trivial.min() / 30) / 1.5
+    axes.plot(odds, trivial, "--", color=GREY, label="flag none, or flag all")
+    axes.plot(odds, np.maximum(best, floor), color=BLUE, linewidth=2, label="best threshold for each ratio")
+    kept = cost_line(chosen.false_alarm_rate, chosen.recall, miss_share)
+    axes.plot(odds, np.maximum(kept, floor), color=ORANGE, linewidth=1.2, label=f"{chosen.name}, left as is")
+    if ours is not None:
+        here = cost_line(chosen.false_alarm_rate, chosen.recall, np.array(ours / (1 + ours)))
+        mark(axes, ours, max(float(here), floor), f"at your costs, {_odds(ours)}")
+    axes.set(xscale="log", yscale="log", xlim=(odds[0], odds[-1]), ylim=(floor / 1.1, 1))
+    label_ticks(axes.xaxis, _odds)
+    label_ticks(axes.yaxis, lambda value: f"{value:g}")
+    return legend(figure)
+
+
+def _odds(value: float) -> str:
+    return f"{amount(float(f'{value:.3g}'))}:1" if value >= 1 else f"1:{amount(float(f'{1 / value:.3g}'))}"
+
+
+def _rates(curve: Curve) -> pd.DataFrame:
+    if not curve.has_both_classes:
+        raise ValueError("This chart needs positive and negative rows, but labelCol has only one class.")
+    return rates(curve.bins)
+
+
+def _drawn(curve: Curve, *edges: int) -> Array:
+    shown = landmarks(curve.bins, _POINTS_DRAWN)
+    shown[[0, -1, *edges]] = True
+    return shown

@@ -1,0 +1,155 @@
+"""One HTML file that opens offline: what was saved, how sure that is, and why."""
+
+import base64
+import os
+import uuid
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pyspark.ml import Transformer
+from pyspark.sql import DataFrame
+
+from spark_costsens._version import __version__
+from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.core.display import money
+from spark_costsens.engine import checks
+from spark_costsens.engine.columns import has_column
+from spark_costsens.engine.errors import readable_errors
+from spark_costsens.engine.labels import label_field
+from spark_costsens.evaluate.models import Decider
+from spark_costsens.evaluate.summary import CostSummary, summarize_costs
+from spark_costsens.report.canvas import image
+from spark_costsens.report.sections import Lead, Section, chart_sections, cost_sections, savings_lead
+from spark_costsens.report.survey import survey
+
+TITLE = "Cost report"
+
+
+@readable_errors()
+def write_report(
+    model: Transformer,
+    df: DataFrame,
+    path: str | os.PathLike[str],
+    costs: CostMatrix | None = None,
+    labelCol: str | None = None,
+    weightCol: str | None = None,
+    baseline: str | None = None,
+    baselineCol: str | None = None,
+    entityCol: str | None = None,
+    title: str = TITLE,
+) -> CostSummary:
+    """Let `model` decide the labelled rows, write the page to a file of the driver, and return the summary.
+
+    The costs, label and weight are the model's own unless given. The other arguments are those of `summarize_costs`.
+
+    >>> from spark_costsens import BayesDecider
+    >>> rows = spark.createDataFrame([(0.9, 1), (0.6, 0), (0.1, 0), (0.1, 0)], "probability double, label int")
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_report(BayesDecider(costs=CostMatrix.binary(fp=2, fn=6)), rows, f"{folder}/report.html").saved
+    4.0
+    """
+    decider, file = Decider.of(model, "model"), _file(path)
+    costs, labelCol, weightCol = (
+        decider.costs(costs),
+        decider.label_column(labelCol),
+        decider.weight_column(df, weightCol),
+    )
+    label_field(df, labelCol)
+    decided = model.transform(df)
+    columns = (labelCol, decider.prediction_column(decided), weightCol)
+    summary = None
+    if baseline is not None or baselineCol is not None or entityCol is not None:
+        if baselineCol is not None and str(baselineCol).lower() in ("prediction", "decision"):
+            raise ValueError(f"baselineCol: the model replaces the column {baselineCol!r}. Rename it first.")
+        summary = summarize_costs(decided, costs, *columns, baseline, baselineCol, entityCol)
+    notes = [] if entityCol is None else [f"The interval counts each “{entityCol}” once, not each row."]
+    threshold = _threshold(decider.last, decided)
+    html, summary = decisions_page(
+        decided, costs, *columns, summary=summary, threshold=threshold, notes=notes, title=title
+    )
+    _write_whole(file, html)
+    return summary
+
+
+@readable_errors()
+def decisions_page(
+    decided: DataFrame,
+    costs: CostMatrix,
+    labelCol: str = "label",
+    predictionCol: str = "decision",
+    weightCol: str | None = None,
+    *,
+    summary: CostSummary | None = None,
+    threshold: float | None = None,
+    sections: Sequence[Section] = (),
+    notes: Sequence[str] = (),
+    title: str = TITLE,
+) -> tuple[str, CostSummary]:
+    """The page for rows that are already decided, and its summary. `sections` come right after the lead.
+
+    Charts of scores need `score`, and the reliability diagram `expected_cost` beside it (or beside `probability`, for
+    many classes). `threshold` is given only if it alone made the decisions.
+    """
+    checks.checked("title", title, checks.text)
+    found = survey(decided, costs, labelCol, predictionCol, weightCol, threshold, summary)
+    read = f"The true class is “{labelCol}”." + (f" Rows are weighted by “{weightCol}”." if weightCol else "")
+    parts = [*sections, *chart_sections(found, costs), *cost_sections(costs, [read, *notes])]
+    return page(title, savings_lead(found, costs), parts), found.summary
+
+
+def page(title: str, lead: Lead, sections: Sequence[Section]) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters.update(money=money, svg=_svg, table=_table)
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+    longest = max(map(abs, lead.bars.values()), default=0) or 1
+    return template.render(title=title, lead=lead, longest=longest, sections=sections, version=__version__)
+
+
+def _svg(figure: Any) -> str:
+    """As an image, so that nothing in a chart can act on the page. The section's title replaces the chart's."""
+    for axes in figure.axes:
+        axes.set_title("", loc="left")
+    return "data:image/svg+xml;base64," + base64.b64encode(image(figure, "svg")).decode()
+
+
+def _table(table: pd.DataFrame) -> str:
+    with pd.option_context("display.max_colwidth", None):
+        is_numbered = isinstance(table.index, pd.RangeIndex)
+        return table.to_html(index=not is_numbered, header=list(table.columns) != [""], border=0, escape=True)
+
+
+def _threshold(stage: Any, decided: DataFrame) -> float | None:
+    """The one threshold on `score` by which the stage decides, if there is one."""
+    if stage is None or stage.hasParam("capacity") or (stage.hasParam("groupCols") and stage.getOrDefault("groupCols")):
+        return None
+    tuned, costs = getattr(stage, "threshold", None), stage.getOrDefault("costs")
+    is_constant_rule = len(costs.classes) == 2 and costs._right_actions and not costs._expressions
+    return costs.threshold() if tuned is None and is_constant_rule and has_column(decided, "expected_cost") else tuned
+
+
+def _file(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike) or ":/" in str(path)[2:] or Path(path).is_dir():
+        raise ValueError(
+            f"path must name a file on the driver's disk or under /Volumes, such as 'report.html', but got {path!r}."
+        )
+    return Path(path)
+
+
+def _write_whole(file: Path, text: str) -> None:
+    """A reader sees the old page or the new one, never a part."""
+    partial = file.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_text(text, encoding="utf-8")
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise ValueError(f"path: the report cannot be written to {file}: {error.strerror}.") from error

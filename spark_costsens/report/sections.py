@@ -1,0 +1,172 @@
+"""The parts of the page, and the words that say how to read each."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+import pandas as pd
+
+from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.core.display import money, percent
+from spark_costsens.evaluate.sensitivity import sensitivity_table
+from spark_costsens.evaluate.summary import CostSummary
+from spark_costsens.report import curve_charts, money_charts
+from spark_costsens.report.canvas import share
+from spark_costsens.report.curve import Curve
+from spark_costsens.report.survey import FACTORS, Survey
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    """All text is escaped. A table shows its index unless that is a plain range. `wide` takes a whole row."""
+
+    title: str
+    text: str = ""
+    table: pd.DataFrame | None = None
+    figure: "Figure | None" = None
+    wide: bool = False
+    alert: bool = False
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The top of the page. `bars` are amounts to compare, and `tiles` figures in words."""
+
+    headline: str
+    lines: list[str] = field(default_factory=list)
+    tone: Literal["good", "unsure", "bad"] = "unsure"
+    bars: dict[str, float] = field(default_factory=dict)
+    tiles: dict[str, str] = field(default_factory=dict)
+
+
+def savings_lead(found: Survey, costs: CostMatrix) -> Lead:
+    summary = found.summary
+    baseline = (
+        "today's decisions" if summary.baseline_action is None else f"always choosing “{summary.baseline_action}”"
+    )
+    gains, interval = summary.saved >= 0, summary.savings_interval
+    if summary.savings is None:
+        lines = [f"Savings are undefined, since {baseline} would cost {money(summary.baseline_cost)}."]
+    else:
+        lines = [f"These decisions cost {percent(abs(summary.savings))} {'less' if gains else 'more'} than {baseline}."]
+    is_sure = interval is not None and (interval[0] > 0 or interval[1] < 0)
+    if interval is not None:
+        shares = " to ".join(map(percent, interval))
+        amounts = " to ".join(money(end * summary.baseline_cost) for end in interval)
+        doubt = "" if is_sure else " It includes 0, so the difference may be chance."
+        lines.append(f"95% interval of the savings: {shares}, or {amounts} at this baseline.{doubt}")
+    return Lead(
+        headline=f"{'Saved' if gains else 'Lost'} {money(abs(summary.saved))}",
+        lines=lines,
+        tone="unsure" if not is_sure else "good" if gains else "bad",
+        bars={baseline[0].upper() + baseline[1:]: summary.baseline_cost, "These decisions": summary.total_cost},
+        tiles=_tiles(summary, found.curve, costs),
+    )
+
+
+def _tiles(summary: CostSummary, curve: Curve | None, costs: CostMatrix) -> dict[str, str]:
+    tiles = {"rows": f"{summary.rows:,}", "mean cost of a row": money(summary.mean_cost)}
+    if summary.mean_benefit is not None:
+        tiles["mean benefit of a row"] = money(summary.mean_benefit)
+    cells = summary.confusion
+    acted = cells["weight"][cells["action"] != costs.default_action].sum() / cells["weight"].sum()
+    tiles[f"of rows not left at “{costs.default_action}”"] = share(acted)
+    if curve is not None and curve.chosen is not None and curve.has_both_classes:
+        tiles["of positives caught"] = share(curve.chosen.recall)
+        tiles["of flags were right"] = share(curve.chosen.precision)
+    return tiles
+
+
+def chart_sections(found: Survey, costs: CostMatrix) -> list[Section]:
+    """The charts that apply, the plainest first."""
+    sections = [
+        Section(
+            "Where the money went",
+            "Each cell is what one decision cost on the rows of one true class. The darkest is where most is left to "
+            "gain.",
+            figure=money_charts.confusion(found.summary.confusion),
+            wide=len(costs.classes) > 6,
+        )
+    ]
+    curve = found.curve if found.curve is not None and found.curve.has_both_classes else None
+    if curve is not None and found.is_priced:
+        sections += _threshold_sections(curve)
+    if found.reliability is not None:
+        sections.append(_reliability_section(found))
+    if curve is not None:
+        sections += _ranking_sections(curve, found.is_priced, costs)
+    return sections
+
+
+def _threshold_sections(curve: Curve) -> list[Section]:
+    is_one_threshold = curve.chosen is not None and curve.chosen.threshold is not None
+    reading = (
+        "The nearer the orange dot is to the bottom, the better; a flat bottom forgives a small error."
+        if is_one_threshold
+        else "These decisions are the orange line: where it runs below the curve, they beat every single threshold."
+    )
+    return [
+        Section(
+            "Would another threshold cost less?",
+            f"The curve is the cost of flagging every row whose score reaches the threshold. {reading}",
+            figure=curve_charts.cost_by_threshold(curve),
+        ),
+        Section(
+            "What if a miss costs more, or less?",
+            "Blue is the least that one threshold could cost in each case. Orange is the extra for having kept the "
+            "threshold that suits your costs: little orange means that the costs need not be exact.",
+            figure=money_charts.sensitivity(sensitivity_table(FACTORS, curve.bins)),
+        ),
+    ]
+
+
+def _reliability_section(found: Survey) -> Section:
+    assert found.reliability is not None
+    if found.curve is None:
+        what = "by the chance that the model gave to its likeliest class being wrong"
+        figure = curve_charts.reliability(found.reliability, event="the likeliest class being wrong")
+    else:
+        what = "by their predicted chance of being positive"
+        figure = curve_charts.reliability(found.reliability, found.curve.chosen and found.curve.chosen.threshold)
+    return Section(
+        "Can the probabilities be trusted?",
+        f"Rows are grouped {what}. On the diagonal it happened as often as predicted; above it, more often, so the "
+        "risk is understated.",
+        figure=figure,
+    )
+
+
+def _ranking_sections(curve: Curve, is_priced: bool, costs: CostMatrix) -> list[Section]:
+    passing = costs.actions[int(costs._score_weights.argmin())]
+    counted = f" Any decision but “{passing}” counts as a flag." if len(costs.actions) > 2 else ""
+    sections = [
+        Section(
+            "How many flags are right?",
+            "Moving right catches more positives; the height is the share of flags that are then right. Decisions that "
+            f"weigh each row's costs can sit below the curve and still cost less.{counted}",
+            figure=curve_charts.precision_recall(curve),
+        ),
+        Section(
+            "How well do the scores rank?",
+            "Higher and further left is better. Only thresholds that touch the hull are the cheapest for some ratio of "
+            "costs. False alarms are on a log axis.",
+            figure=curve_charts.roc_hull(curve),
+        ),
+    ]
+    if is_priced:
+        text = (
+            "The gap between blue and the dashed line is what the scores can save at each ratio of costs. Where orange "
+            "leaves blue, these decisions stop suiting the ratio. Here each class counts at its mean cost."
+        )
+        sections.append(Section("For which costs do the scores pay?", text, figure=curve_charts.cost_curve(curve)))
+    return sections
+
+
+def cost_sections(costs: CostMatrix, notes: list[str]) -> list[Section]:
+    """The assumptions, so that a reader can dispute them."""
+    text = " ".join(["Every figure above follows from these: actions are rows, true classes are columns.", *notes])
+    tables = list(costs._tables().items())
+    wide = len(costs.classes) > 6
+    return [Section(title, "" if place else text, table, wide=wide) for place, (title, table) in enumerate(tables)]
