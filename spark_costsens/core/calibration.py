@@ -185,13 +185,14 @@ class Calibration:
 
     @classmethod
     def fit_rows(cls, outputs: Array, labels: Array, weights: Array, method: str, positive: int = 1) -> "Calibration":
-        classes = [positive] if outputs.shape[1] == 2 else range(outputs.shape[1])
-        return cls.fit([ScoreHistogram.of(outputs[:, c], labels == c, weights) for c in classes], method, positive)
+        classes = [positive] if outputs.shape[1] <= 2 else range(outputs.shape[1])
+        return cls.fit(
+            [ScoreHistogram.of(_scores_of(c, outputs), labels == c, weights) for c in classes], method, positive
+        )
 
     def __call__(self, outputs: Array) -> Array:
         if len(self.maps) == 1:
-            scores = outputs[:, self.positive if outputs.shape[1] == 2 else 0]
-            probabilities = _both_classes(self.maps[0](scores), self.positive)
+            probabilities = _both_classes(self.maps[0](_scores_of(self.positive, outputs)), self.positive)
         else:
             mapped = np.column_stack([curve(outputs[:, index]) for index, curve in enumerate(self.maps)])
             probabilities = normalize_rows(np.where(mapped.any(axis=1, keepdims=True), mapped, self.base_rates))
@@ -200,6 +201,10 @@ class Calibration:
         seen = self.base_rates > 0
         shift = np.divide(self.new_base_rates, self.base_rates, out=np.zeros(len(seen)), where=seen)
         return normalize_rows(probabilities * shift)
+
+
+def _scores_of(label: int, outputs: Array) -> Array:
+    return outputs[:, label if outputs.shape[1] > 1 else 0]
 
 
 def _both_classes(positive_probabilities: Array, positive: int) -> Array:

@@ -74,14 +74,17 @@ class DefaultBooster(LocalLearner):
             training,
             num_boost_round=600,
             evals=[(watched_rows, "watch")],
-            callbacks=[xgboost.callback.EarlyStopping(rounds=20, save_best=True)],
+            callbacks=[xgboost.callback.EarlyStopping(rounds=max(10, round(1 / settings["eta"])), save_best=True)],
             verbose_eval=False,
         )
         return BoosterPredictor.of(booster)
 
 
 def booster_settings(rows: int) -> dict[str, Any]:
-    return {"max_depth": 4, "eta": 0.05, "subsample": 0.8, "colsample_bytree": 0.8, "tree_method": "hist"}
+    """More rows bear deeper trees and longer steps, which keeps the model small and quick to score."""
+    step = float(np.clip(0.05 * np.sqrt(rows / 10_000), 0.05, 0.2))
+    depth = 4 if rows < 50_000 else 5
+    return {"max_depth": depth, "eta": step, "subsample": 0.8, "colsample_bytree": 0.8, "tree_method": "hist"}
 
 
 class SklearnLearner(LocalLearner):

@@ -119,7 +119,7 @@ class LearnerParams(HasSeed, HasId, HasWeight, HasLabel, HasCosts):
     featuresCols: Setting[list[str] | None] = setting("plain columns to learn from", checks.column_names, default=None)
     featuresCol: Setting[str] = setting("or one Vector or array column", checks.column_name, default="features")
     maxRows: Setting[int | None] = setting(
-        "the most rows in one process; 300,000 by default, fewer past 100 features", checks.whole(200), default=None
+        "the most rows in one process; 300,000 by default, fewer if wide or many-class", checks.whole(200), default=None
     )
 
     def _features(self, df: DataFrame) -> Features:

@@ -57,7 +57,7 @@ def class_index(df: DataFrame, name: str, classes: Sequence[ClassValue]) -> Colu
         others &= ~F.isnan(label) if isinstance(field.dataType, T.FloatType | T.DoubleType) else F.lit(True)
         _check_one_other_label(df.where(others).select(label), name, classes)
         matches[classes.index(None)] = others
-    advice = "Fix or filter such rows, or name the classes in the costs (CostMatrix.binary takes positive=)."
+    advice = "Fix or filter such rows, or name the classes in the costs (CostMatrix.binary takes positive, negative)."
     unknown = f", which is not one of the classes {listing(class_names(classes))}. {advice}"
     return first_match(matches).otherwise(fail(f"labelCol: column {name!r} holds the label ", label, unknown))
 

@@ -6,7 +6,16 @@ from pyspark.sql import functions as F
 from spark_costsens.core.classes import are_shuffled_indices
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.messages import listing
-from spark_costsens.engine.columns import COST_WEIGHTS, column, find_field, has_mark, is_from_stock_model, kind_of
+from spark_costsens.engine.columns import (
+    COST_WEIGHTS,
+    RESAMPLED,
+    RESAMPLER_ADVICE,
+    column,
+    find_field,
+    has_mark,
+    is_from_stock_model,
+    kind_of,
+)
 from spark_costsens.engine.cost_columns import total
 from spark_costsens.engine.errors import guarded
 from spark_costsens.engine.vectors import to_array
@@ -42,8 +51,13 @@ def with_probabilities(df: DataFrame, name: str, costs: CostMatrix, working: str
 
 
 def refuse_cost_weighted(df: DataFrame, step: str) -> None:
-    """A model that was trained on cost weights has the costs in its probabilities already."""
+    """A model that was trained on cost weights, or on a resample, has the costs in its probabilities already."""
     for field in df.schema.fields:
+        if has_mark(field, RESAMPLED):
+            raise ValueError(
+                f"The rows of {field.name!r} were resampled by cost, so {step} would count the costs twice. "
+                f"{RESAMPLER_ADVICE} If the probabilities are for the real class mix, pass trustProbabilities=True."
+            )
         if has_mark(field, COST_WEIGHTS):
             raise ValueError(
                 f"Column {field.name!r} holds cost weights, so the probabilities probably include the costs already, "

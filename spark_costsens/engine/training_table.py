@@ -145,7 +145,9 @@ class TrainingTable:
         return width
 
     def row_limit(self, max_rows: int | None) -> int:
-        return max_rows or min(DEFAULT_MAX_ROWS, MAX_SAMPLE_VALUES // self.width)
+        # A booster grows a tree for each class, so more classes get fewer rows.
+        by_classes = max(2 * DEFAULT_MAX_ROWS // self.num_classes, DEFAULT_MAX_ROWS // 5)
+        return max_rows or min(by_classes, MAX_SAMPLE_VALUES // self.width)
 
     def sample(self, max_rows: int | None, quotas: Array | None = None) -> Sample:
         """Collect at most `max_rows` rows: the rare classes whole, the others at known rates; or `quotas` of each."""

@@ -18,15 +18,16 @@ from spark_costsens.engine.adapter import SparkLearner, as_learner
 from spark_costsens.engine.columns import find_field
 from spark_costsens.engine.errors import readable_errors
 from spark_costsens.engine.features import Features
-from spark_costsens.engine.fitted import Fitted, HasClassifier, LearnedModel, LearnerParams
+from spark_costsens.engine.fitted import Fitted, HasClassifier, LearnedModel, Learner, LearnerParams
 from spark_costsens.engine.params import Setting, setting
 from spark_costsens.engine.times import Clock, duration, moment, settled_rows
 from spark_costsens.engine.training_summary import TrainingSummary
 from spark_costsens.engine.training_table import TrainingTable
 from spark_costsens.workflow import plain_training
+from spark_costsens.workflow.cost_training import cost_learner, fit_on_costs
 from spark_costsens.workflow.holding_out import scored_sample, settle
 
-TRAININGS = ("plain",)
+TRAININGS = ("plain", "weight", "resample", "loss", "metacost")
 
 
 class _ClassifierParams(HasClassifier, LearnerParams):
@@ -79,8 +80,14 @@ class CostSensitiveClassifier(_ClassifierParams, Estimator):
         if self._get(self.tuneThreshold):
             self._costs._two_by_two("tuneThreshold", "the default, which decides each row by its risks")
         learner = as_learner(self._get(self.classifier))
-        if self._get(self.weightCol):
+        if self._get(self.training) != "plain":
+            self._cost_learner()
+        elif self._get(self.weightCol):
             require_weights(learner)
+
+    def _cost_learner(self) -> Learner:
+        shared = {name: self.getOrDefault(name) for name in ("maxRows", "weightCol", "seed")}
+        return cost_learner(self._get(self.training), self._costs, self._get(self.classifier), **shared)
 
     def _features(self, df: DataFrame) -> Features:
         name = self._get(self.scoreCol)
@@ -101,6 +108,8 @@ class CostSensitiveClassifier(_ClassifierParams, Estimator):
         max_rows, tune = self._get(self.maxRows), self._get(self.tuneThreshold)
         if self._get(self.scoreCol):
             return plain_training.fit_to_score(table, max_rows, tune)
+        if self._get(self.training) != "plain":
+            return fit_on_costs(table, self._cost_learner(), max_rows, tune)
         learner = as_learner(self._get(self.classifier))
         if isinstance(learner, SparkLearner):
             return plain_training.fit_across_cluster(table, learner, max_rows, tune)
@@ -151,7 +160,7 @@ class CostSensitiveClassifierModel(_ClassifierParams, LearnedModel):
         table, times = recent._settled_table(df, costs, fitted.features)
         sample, outputs = scored_sample(table, fitted, self._get(self.maxRows))
         fitted = replace(fitted, summary=replace(TrainingSummary._of(table, sample), **times))
-        return recent._changed(settle(fitted, sample, outputs, plain_training.calibration_method(fitted), tune), costs)
+        return recent._changed(settle(fitted, sample, outputs, tune), costs)
 
     def _changed(self, fitted: Fitted, costs: CostMatrix, **values: Any) -> Self:
         kept = {param.name: value for param, value in self._paramMap.items()}

@@ -7,12 +7,15 @@ from pyspark.sql import functions as F
 
 from spark_costsens.core.arrays import Array
 from spark_costsens.core.calibration import Calibration
+from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.held_out import FOLDS, latest_cut
+from spark_costsens.core.predictors import BoosterPredictor, MeanPredictor
 from spark_costsens.core.sample import Sample, class_quotas
 from spark_costsens.core.savings import savings
+from spark_costsens.core.sweep import cheapest_threshold
 from spark_costsens.engine.cost_columns import pick
 from spark_costsens.engine.fitted import Fitted
-from spark_costsens.engine.scorers import OUTPUTS, as_matrix
+from spark_costsens.engine.scorers import OUTPUTS, LocalScorer, as_matrix
 from spark_costsens.engine.training_table import TrainingTable
 
 # Held-out rows reach the driver as a few numbers each, so more of them fit than of training rows.
@@ -45,16 +48,16 @@ def scored_sample(table: TrainingTable, fitted: Fitted, max_rows: int | None) ->
     return sample, as_matrix(sample.features["outputs"])
 
 
-def settle(fitted: Fitted, held_out: Sample, outputs: Array, method: str, tune_threshold: bool) -> Fitted:
+def settle(fitted: Fitted, held_out: Sample, outputs: Array, tune_threshold: bool) -> Fitted:
     """Calibrate a model of probabilities, tune its threshold if asked, and note what it saves on `held_out`."""
     costs, weights = held_out.costs, held_out.table_weights
     if fitted.outputs == "probabilities":
-        calibration = Calibration.fit_rows(outputs, held_out.labels, weights, method, costs._positive)
+        calibration = Calibration.fit_rows(
+            outputs, held_out.labels, weights, _calibration_method(fitted, costs), costs._positive
+        )
         fitted, outputs = replace(fitted, calibration=calibration), calibration(outputs)
     spent = held_out.action_costs * weights[:, None]
     if tune_threshold:
-        from spark_costsens.core.sweep import cheapest_threshold
-
         roles, scores = costs._two_by_two("tuneThreshold", "the default"), fitted.local_score(outputs, costs)
         fitted = replace(
             fitted, threshold=cheapest_threshold(scores, spent[:, roles.flagging] - spent[:, roles.passing])
@@ -62,3 +65,10 @@ def settle(fitted: Fitted, held_out: Sample, outputs: Array, method: str, tune_t
     actions = fitted.local_action(outputs, costs, held_out.cost_matrices)
     saved = savings(float(spent[np.arange(len(spent)), actions].sum()), float(spent.sum(axis=0).min()))
     return replace(fitted, summary=replace(fitted.summary, held_out_rows=len(held_out), held_out_savings=saved))
+
+
+def _calibration_method(fitted: Fitted, costs: CostMatrix) -> str:
+    """Our booster's margins are log odds already, so a line corrects them, and leaves no two rows tied."""
+    predictor = fitted.scorer.predictor if isinstance(fitted.scorer, LocalScorer) else None
+    member = predictor.members[0] if isinstance(predictor, MeanPredictor) else predictor
+    return "platt" if isinstance(member, BoosterPredictor) and len(costs.classes) == 2 else "auto"

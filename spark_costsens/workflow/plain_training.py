@@ -23,7 +23,7 @@ def fit_in_one_process(table: TrainingTable, learner: LocalLearner, max_rows: in
     result = fit_held_out(sample, learner, table.seed, table.is_weighted)
     scorer = LocalScorer(result.encoder, result.predictor)
     fitted = Fitted(table.features, scorer, "probabilities", TrainingSummary._of(table, sample))
-    return settle(fitted, result.held_out, result.outputs, calibration_method(fitted), tune)
+    return settle(fitted, result.held_out, result.outputs, tune)
 
 
 def fit_across_cluster(table: TrainingTable, learner: SparkLearner, max_rows: int | None, tune: bool) -> Fitted:
@@ -33,7 +33,7 @@ def fit_across_cluster(table: TrainingTable, learner: SparkLearner, max_rows: in
         seen = np.flatnonzero(training.census.weights).tolist()
         predictor = learner.fit(rows, seen, table.num_classes, table.seed, table.is_weighted)
     fitted = Fitted(table.features, SparkScorer(encoder, predictor), "probabilities", TrainingSummary._of(table))
-    return settle(fitted, *scored_sample(held_out, fitted, max_rows), calibration_method(fitted), tune)
+    return settle(fitted, *scored_sample(held_out, fitted, max_rows), tune)
 
 
 def fit_to_score(table: TrainingTable, max_rows: int | None, tune: bool) -> Fitted:
@@ -42,11 +42,7 @@ def fit_to_score(table: TrainingTable, max_rows: int | None, tune: bool) -> Fitt
     fitted = Fitted(table.features, ColumnScorer(), "probabilities", TrainingSummary._of(table))
     sample, outputs = scored_sample(rows, fitted, max_rows)
     fitted = replace(fitted, summary=TrainingSummary._of(table, sample))
-    return settle(fitted, sample, outputs, calibration_method(fitted), tune)
-
-
-def calibration_method(fitted: Fitted) -> str:
-    return "auto"
+    return settle(fitted, sample, outputs, tune)
 
 
 def _require_two_classes_on_each_side(sample: Sample, table: TrainingTable) -> None:
