@@ -109,7 +109,7 @@ class StepWriter(MLWriter):
     def _claim(self, path: str) -> None:
         note = _one_row(self.sparkSession, f"Saved by spark-costsens. Open it with {type(self._step).__name__}.load.")
         try:
-            note.write.mode("overwrite" if self.shouldOverwrite else "errorifexists").text(path)
+            note.write.mode("overwrite" if self.shouldOverwrite else "error").text(path)
         except AnalysisException as error:
             if "already exists" not in str(error):
                 raise

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from spark_costsens import CostSensitiveClassifier
+from tests.tables import PER_ROW, THREE_ACTIONS, by_id
+
+
+def classifier(**arguments):
+    return CostSensitiveClassifier(
+        **{"costs": PER_ROW, "featuresCols": ["x", "y", "amount"], "idCol": "id"} | arguments
+    )
+
+
+def money(rows, flagged):
+    return np.where(flagged, 5, rows.amount * rows.label).sum()
+
+
+@pytest.mark.parametrize("training", ["plain", "weight", "resample", "loss", "metacost"])
+def test_the_tuned_threshold_is_the_cheapest_on_the_held_out_rows(payments_table, training):
+    learner = None if training == "loss" else LogisticRegression()
+    model = classifier(training=training, classifier=learner, tuneThreshold=True, timeCol="id").fit(payments_table)
+    scored = model.transform(payments_table.where("id >= 1200"))
+    rows = by_id(scored, "score", "amount", "label", "decision")
+    cheapest = min(money(rows, rows.score >= threshold) for threshold in [*rows.score, np.inf])
+    assert money(rows, rows.decision == "flag") == pytest.approx(cheapest)
+    assert (model.summary.rows, model.summary.held_out_rows) == (1500, 300)
+    assert model.summary.held_out_savings == pytest.approx(1 - cheapest / min(money(rows, False), 1500))
+    assert model.summary.held_out_savings > 0.3
+    assert ("probability" in scored.columns) == (training == "plain")
+    with pytest.raises(ValueError, match="decides by risks"):
+        model.with_costs(PER_ROW)
+
+
+def test_costs_that_entered_training_are_not_counted_again(payments_table):
+    model = classifier(training="weight", classifier=LogisticRegression()).fit(payments_table)
+    rows = by_id(model.transform(payments_table), "score", "decision")
+    assert ((rows.decision == "flag") == (rows.score >= 0.5)).all()
+    assert (model.summary.rows_used, model.summary.held_out_rows) == (1500, 300)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"training": "loss", "classifier": LogisticRegression()}, "leave out classifier"),
+        ({"training": "weight", "costs": THREE_ACTIONS}, "actions"),
+        ({"training": "smote"}, "training must be one of"),
+    ],
+)
+def test_what_a_training_cannot_do_is_refused(payments_table, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        classifier(**arguments).fit(payments_table)
