@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_costsens.core.arrays import Array, action_risks, last_argmin
+from spark_costsens.core.tree_growth import bag_counts
 
 # A Poisson count with a mean of 1 passes this once in a billion rows.
 _MOST_COPIES = 11
@@ -15,14 +16,6 @@ EMPTY_BAGS = "bagFraction is so small for this table that every bag is empty. Ra
 def poisson_steps(mean: float) -> Array:
     """The chances of at most 0, 1, 2, ... copies. A uniform draw gets as many copies as steps it reaches."""
     return np.cumsum(np.exp(-mean) * np.cumprod(np.r_[1, mean / np.arange(1, _MOST_COPIES)]))
-
-
-def bag_copies(keys: Array, bag: int, fraction: float) -> Array:
-    """How often each row is in a bag. The draw is the SplitMix64 hash of the row's key and the bag's number."""
-    mixed = keys.astype(np.uint64) + np.uint64((bag + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return np.searchsorted(poisson_steps(fraction), (mixed >> np.uint64(11)) / 2**53, side="right")
 
 
 @dataclass(frozen=True)
@@ -35,23 +28,24 @@ class Bagging:
 
 @dataclass(frozen=True)
 class Relabelling:
-    """Bags that were drawn from the rows with `sampled_keys` (in rising order), a sample at `rates` by class."""
+    """Bags drawn from a sample at `rates` by class, with `sampled_keys` in rising order; or, if None, from all rows."""
 
     bagging: Bagging
     bags: tuple[int, ...]
-    sampled_keys: Array
+    sampled_keys: Array | None
     rates: Array
 
     def actions(self, shares_by_bag: Iterable[Array], keys: Array, cost_matrices: Array) -> Array:
         """Each row's action of least risk. Out of bag, a row that is in every bag is judged by all of them."""
-        nearest = np.minimum(np.searchsorted(self.sampled_keys, keys), len(self.sampled_keys) - 1)
-        is_sampled = self.sampled_keys[nearest] == keys
+        is_sampled = np.ones(len(keys), dtype=bool)
+        if self.bagging.out_of_bag and self.sampled_keys is not None:
+            is_sampled = self.sampled_keys.take(np.searchsorted(self.sampled_keys, keys), mode="clip") == keys
         of_all, of_others = np.zeros((2, len(keys), len(self.rates)))
         for bag, shares in zip(self.bags, shares_by_bag, strict=True):
             opinion = shares if self.bagging.use_probabilities else np.eye(len(self.rates))[last_argmin(-shares)]
             of_all += opinion
             if self.bagging.out_of_bag:
-                of_others += opinion * (~is_sampled | (bag_copies(keys, bag, self.bagging.fraction) == 0))[:, None]
+                of_others += opinion * (~is_sampled | (bag_counts(keys, bag, self.bagging.fraction) == 0))[:, None]
         # Sums rank the actions as means would, and keep a tie between votes exact.
         sums = np.where(of_others.any(axis=1, keepdims=True), of_others, of_all)
         return last_argmin(action_risks(cost_matrices, sums / self.rates))

@@ -12,7 +12,6 @@ from spark_costsens.core.learners import require_weights
 from spark_costsens.core.relabelling import Bagging
 from spark_costsens.engine import checks
 from spark_costsens.engine.adapter import SparkLearner, as_learner
-from spark_costsens.engine.batches import as_rows
 from spark_costsens.engine.columns import temporary
 from spark_costsens.engine.errors import readable_errors
 from spark_costsens.engine.features import Features
@@ -72,9 +71,7 @@ class MetaCost(_MetaCostParams, Learner):
         whole = TrainingTable.read(df, self._costs, carrying, *columns, self._get(self.seed))
         table = replace(whole, rows=whole.rows.drop(_WHOLE_ROW), features=features)
         action = temporary("action")
-        relabelled = (
-            self._bags(table).relabelled(as_rows(whole.rows)).select(f"{_WHOLE_ROW}.*", F.col("action").alias(action))
-        )
+        relabelled = self._bags(table).relabelled(whole.rows).select(f"{_WHOLE_ROW}.*", F.col("action").alias(action))
         return relabelled.withColumn("relabel", F.col(action).cast("double")).drop(action)
 
     def _check(self) -> None:

@@ -13,11 +13,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_costsens.core.arrays import Array
+from spark_costsens.core.encoding import TrainingEncoder
 from spark_costsens.core.learners import LocalLearner, Rows
 from spark_costsens.core.predictors import Predictor
-from spark_costsens.core.relabelling import EMPTY_BAGS, Bagging, Relabelling, bag_copies, estimated_moves
+from spark_costsens.core.relabelling import EMPTY_BAGS, Bagging, Relabelling, estimated_moves
 from spark_costsens.core.rescaling import dealt_copies, rounded_counts, with_copies
-from spark_costsens.engine.batches import batch_udf, map_to_arrays
+from spark_costsens.core.tree_growth import bag_counts
+from spark_costsens.engine.batches import as_rows, batch_udf, map_to_arrays
 from spark_costsens.engine.scorers import LocalScorer, Scorer
 from spark_costsens.engine.training_summary import TrainingSummary
 from spark_costsens.engine.training_table import TrainingTable
@@ -37,7 +39,7 @@ class LocalBags:
         self._encoder = sample.fit_encoder(impute=not learner.takes_missing)
         self._rows = Rows(sample.matrix(self._encoder), sample.labels, sample.weights if table.is_weighted else None)
         keys = sample.keys[sample.weights > 0]
-        bags = tuple(bag for bag in range(bagging.num_bags) if bag_copies(keys, bag, bagging.fraction).any())
+        bags = tuple(bag for bag in range(bagging.num_bags) if bag_counts(keys, bag, bagging.fraction).any())
         if not bags:
             raise ValueError(EMPTY_BAGS)
         self._relabelling = Relabelling(bagging, bags, sample.keys, sample.rates)
@@ -61,9 +63,8 @@ class LocalBags:
         return scorer, estimated_moves(sample.labels, actions, table.census.rows, num_actions)
 
     def relabelled(self, rows: DataFrame) -> DataFrame:
-        """Add `action` to any of the table's rows, in one pass that scores every bag."""
-        table, fit, encoder, relabelling = self._table, self._bag_fitter(), self._encoder, self._relabelling
-        costs, width, most_bytes = table.costs, len(table.features.names), MAX_RESULT_BYTES // len(relabelling.bags)
+        """Add `action` to any of the table's rows."""
+        fit, most_bytes = self._bag_fitter(), MAX_RESULT_BYTES // len(self._relabelling.bags)
 
         def small_enough(bag: int) -> Predictor:
             predictor = fit(bag)
@@ -75,23 +76,14 @@ class LocalBags:
             return predictor
 
         predictors = list(self._side_by_side(small_enough, most_bytes))
-
-        def actions(batch: list[pa.Array]) -> Array:
-            keys = batch[width].to_numpy()
-            matrix = encoder.encode(batch[:width], keys)
-            values = np.array([value.to_numpy() for value in batch[width + 1 :]]).reshape(-1, len(keys)).T
-            shares = (predictor.predict(matrix) for predictor in predictors)
-            return relabelling.actions(shares, keys, costs._per_row(values))[:, None]
-
-        inputs = [*table.features.dense(rows, table.width), *map(F.col, ["key", *table.cost_names])]
-        return rows.withColumn("action", map_to_arrays(inputs, actions, "double")[0])
+        return with_action(rows, self._table, self._encoder, predictors, self._relabelling)
 
     def _bag_fitter(self) -> Callable[[int], Predictor]:
         rows, keys, learner, seed = self._rows, self._sample.keys, self._learner, self._table.seed
         fraction, num_classes = self._relabelling.bagging.fraction, self._table.num_classes
 
         def fit(bag: int) -> Predictor:
-            drawn = with_copies(rows, bag_copies(keys, bag, fraction), as_weights=learner.takes_weights)
+            drawn = with_copies(rows, bag_counts(keys, bag, fraction), as_weights=learner.takes_weights)
             return learner.fit(drawn, num_classes, seed + 1 + bag, threads=1)
 
         return fit
@@ -107,6 +99,27 @@ class LocalBags:
             else:
                 with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
                     yield from pool.map(work, some)
+
+
+def with_action(
+    rows: DataFrame,
+    table: TrainingTable,
+    encoder: TrainingEncoder,
+    predictors: list[Predictor],
+    relabelling: Relabelling,
+) -> DataFrame:
+    """Add `action` to any of the table's rows, in one pass that scores every bag."""
+    costs, width = table.costs, len(table.features.names)
+
+    def actions(batch: list[pa.Array]) -> Array:
+        keys = batch[width].to_numpy()
+        matrix = encoder.encode(batch[:width], keys)
+        values = np.array([value.to_numpy() for value in batch[width + 1 :]]).reshape(-1, len(keys)).T
+        shares = (predictor.predict(matrix) for predictor in predictors)
+        return relabelling.actions(shares, keys, costs._per_row(values))[:, None]
+
+    inputs = [*table.features.dense(rows, table.width), *map(F.col, ["key", *table.cost_names])]
+    return as_rows(rows).withColumn("action", map_to_arrays(inputs, actions, "double")[0].cast("int"))
 
 
 def _on_executors(beside: DataFrame, work: Callable[[int], Any], bags: Sequence[int]) -> Iterator[Any]:

@@ -5,15 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
-from pyspark.ml.classification import DecisionTreeClassifier, RandomForestClassifier
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.util import inheritable_thread_target as inheriting
 
 from spark_costsens.core.arrays import Array
-from spark_costsens.core.relabelling import EMPTY_BAGS, Bagging, poisson_steps
+from spark_costsens.core.relabelling import EMPTY_BAGS, Bagging, Relabelling, poisson_steps
 from spark_costsens.engine.adapter import SparkLearner
-from spark_costsens.engine.batches import cached
+from spark_costsens.engine.batches import as_rows, cached
 from spark_costsens.engine.cost_columns import total
 from spark_costsens.engine.decisions import least_index
 from spark_costsens.engine.hashing import uniform
@@ -22,6 +21,8 @@ from spark_costsens.engine.scorers import VECTOR, Scorer, SparkPredictor, SparkS
 from spark_costsens.engine.training_summary import TrainingSummary
 from spark_costsens.engine.training_table import TrainingTable
 from spark_costsens.prepare.drawing import repeated
+from spark_costsens.train.metacost_local import with_action
+from spark_costsens.train.metacost_trees import can_grow_together, grow_together
 from spark_costsens.train.vectorizing import Vectorizer
 
 # Each running fit keeps its own copy of its rows on the executors.
@@ -44,34 +45,34 @@ def _draw(bag: int) -> Column:
 
 class SparkBags:
     def __init__(self, table: TrainingTable, learner: SparkLearner, bagging: Bagging, max_rows: int | None) -> None:
-        self._table, self._learner, self._bagging = table, learner, bagging
+        self._table, self._learner, self._bagging, self._max_rows = table, learner, bagging, max_rows
         self._vectorizer, self.summary = Vectorizer.fit(table, max_rows), TrainingSummary._of(table)
 
     def fit_final(self) -> tuple[Scorer, Array]:
         """The final model, and the (classes, actions) rows behind it."""
         table, num_actions = self._table, len(self._table.costs.actions)
-        with cached(self._vectorizer(table.rows)) as vectors:
-            judged = self._with_action(vectors, self._fit_bags(vectors))
-            with cached(judged.select(VECTOR, "label", "action", "weight")) as relabelled:
-                moves, seen = np.zeros((table.num_classes, num_actions), dtype=np.int64), set()
-                counted = relabelled.groupBy("label", "action").agg(F.count("*"), F.max("weight"))
-                for label, action, rows, most_weight in counted.collect():
-                    moves[label, action] = rows
-                    seen |= {action} if most_weight else set()
-                final = relabelled.withColumn("label", F.col("action"))
-                predictor = self._learner.fit(final, sorted(seen), num_actions, table.seed, table.is_weighted)
+        with cached(self.relabelled(table.rows).select(VECTOR, "label", "action", "weight")) as relabelled:
+            moves, seen = np.zeros((table.num_classes, num_actions), dtype=np.int64), set()
+            counted = relabelled.groupBy("label", "action").agg(F.count("*"), F.max("weight"))
+            for label, action, rows, most_weight in counted.collect():
+                moves[label, action] = rows
+                seen |= {action} if most_weight else set()
+            final = relabelled.withColumn("label", F.col("action"))
+            predictor = self._learner.fit(final, sorted(seen), num_actions, table.seed, table.is_weighted)
         return SparkScorer(self._vectorizer.for_scoring, predictor), moves
 
     def relabelled(self, rows: DataFrame) -> DataFrame:
-        """Add `action` to any of the table's rows."""
-        with cached(self._vectorizer(self._table.rows)) as vectors:
-            return self._with_action(self._vectorizer(rows), self._fit_bags(vectors))
+        """Fit the bags, and give any of the table's rows with `VECTOR` and `action`."""
+        table, classifier = self._table, self._learner.estimator
+        if can_grow_together(classifier, table):
+            encoder, trees = grow_together(classifier, table, self._bagging, self._max_rows)
+            relabelling = Relabelling(self._bagging, tuple(trees), None, np.ones(table.num_classes))
+            return self._vectorizer(with_action(rows, table, encoder, list(trees.values()), relabelling))
+        with cached(self._vectorizer(table.rows)) as vectors:
+            return self._with_action(self._vectorizer(as_rows(rows)), self._fit_bags(vectors))
 
     def _fit_bags(self, vectors: DataFrame) -> dict[int, SparkPredictor]:
         table, bagging, learner = self._table, self._bagging, self._learner
-        if type(learner.estimator) is DecisionTreeClassifier and bagging.use_probabilities and not bagging.out_of_bag:
-            forest, seen = SparkLearner(_as_forest(learner.estimator, bagging)), np.flatnonzero(table.census.weights)
-            return {0: forest.fit(vectors, seen.tolist(), table.num_classes, table.seed, table.is_weighted)}
         classes = self._classes_in_bags(vectors)
 
         def fit(bag: int) -> SparkPredictor:
@@ -108,8 +109,6 @@ class SparkBags:
     def _summed(self, bags: list[int]) -> Column:
         """The bags' probabilities or votes added up, which ranks the actions as their mean would."""
         bagging, classes = self._bagging, range(self._table.num_classes)
-        if len(bags) == 1 and bagging.use_probabilities:
-            return F.col(f"bag{bags[0]}")
         opinions = F.array(*(f"bag{bag}" for bag in bags))
         if bagging.out_of_bag:
             others = F.array_compact(
@@ -125,14 +124,6 @@ class SparkBags:
             return F.zip_with(sums, shares, lambda so_far, share: so_far + share)
 
         return F.aggregate(opinions, F.array_repeat(F.lit(0.0), len(classes)), add)
-
-
-def _as_forest(tree: DecisionTreeClassifier, bagging: Bagging) -> RandomForestClassifier:
-    """Bagged trees are a forest that may split on any feature, and a forest bins once and shares each pass."""
-    forest = RandomForestClassifier(
-        numTrees=bagging.num_bags, subsamplingRate=bagging.fraction, featureSubsetStrategy="all", bootstrap=True
-    )
-    return forest.copy({forest.getParam(param.name): value for param, value in tree._paramMap.items()})
 
 
 def _concurrently(beside: DataFrame, fit: Callable[[int], SparkPredictor], bags: Sequence[int]) -> list[SparkPredictor]:

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import poisson
 
-from spark_costsens.core.relabelling import Bagging, Relabelling, bag_copies, estimated_moves
+from spark_costsens.core.relabelling import Bagging, Relabelling, estimated_moves, poisson_steps
+from spark_costsens.core.tree_growth import bag_counts
 
 KEYS = np.arange(-50_000, 50_000)
 COSTS = np.array([[0.0, 4], [1, 0]])
@@ -10,8 +11,9 @@ COSTS = np.array([[0.0, 4], [1, 0]])
 
 @pytest.mark.parametrize("fraction", [1.0, 0.2])
 def test_bags_hold_independent_poisson_counts(fraction):
-    first, second = bag_copies(KEYS, 0, fraction), bag_copies(KEYS, 1, fraction)
+    first, second = bag_counts(KEYS, 0, fraction), bag_counts(KEYS, 1, fraction)
     assert np.bincount(first)[:4] / len(KEYS) == pytest.approx(poisson.pmf(range(4), fraction), abs=0.005)
+    assert poisson_steps(fraction) == pytest.approx(poisson.cdf(range(11), fraction))
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.01
 
 
@@ -19,7 +21,7 @@ def test_out_of_bag_falls_back_on_all_bags_and_a_row_outside_the_sample_is_in_no
     keys, sampled = KEYS[:400], KEYS[:200]
     relabelling = Relabelling(Bagging(2, 1.0, True, True), (0, 1), sampled, np.ones(2))
     never, always = np.tile([1.0, 0], (400, 1)), np.tile([0, 1.0], (400, 1))
-    judged_by_first_alone = (bag_copies(keys, 0, 1) == 0) & (bag_copies(keys, 1, 1) > 0) & np.isin(keys, sampled)
+    judged_by_first_alone = (bag_counts(keys, 0, 1) == 0) & (bag_counts(keys, 1, 1) > 0) & np.isin(keys, sampled)
     assert (relabelling.actions([never, always], keys, COSTS) == ~judged_by_first_alone).all()
 
 

@@ -75,6 +75,7 @@ def test_rows_that_a_pipeline_resampled_at_scoring_are_refused(rows, resampled):
         lambda: cs.CostEvaluator(costs=COSTS).evaluate(scored),
         lambda: cs.Calibrator().fit(scored),
         lambda: cs.ThresholdTuner(costs=COSTS, scoreCol="x").fit(scored),
+        lambda: cs.BayesDecider(costs=COSTS).transform(scored),
         lambda: cs.CostWeighter(costs=COSTS).fit(scored),
         lambda: cs.CostRatioResampler(costs=COSTS).transform(scored),
         lambda: cs.CostSensitiveClassifier(costs=COSTS, featuresCols=["x"]).fit(scored),

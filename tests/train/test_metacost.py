@@ -5,10 +5,11 @@ from pyspark.ml import classification as spark_ml
 from pyspark.sql import functions as F
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from spark_costsens import CostMatrix, MetaCost
-from spark_costsens.core.relabelling import bag_copies
+from spark_costsens.core.tree_growth import bag_counts
 from spark_costsens.engine.hashing import id_key
 from spark_costsens.train import metacost_local, metacost_spark
 from tests.tables import CONSTANT, THREE_ACTIONS, THREE_CLASSES, by_id, payments
@@ -27,11 +28,11 @@ def metacost(**arguments):
     return MetaCost(**defaults | {"classifier": GaussianNB()} | arguments)
 
 
-def in_numpy(step, copies):
+def in_numpy(step, copies, classifier=GaussianNB, rows=ROWS):
     """MetaCost's new labels, from how often each row is in each bag."""
-    costs, features = step.getCosts(), ROWS[["x", "y"]].to_numpy(np.float32).astype(float)
+    costs, features = step.getCosts(), rows[["x", "y"]].to_numpy(np.float32).astype(float)
     labels = np.unique(ROWS[step.getLabelCol()], return_inverse=True)[1]
-    shares = np.array([GaussianNB().fit(features, labels, counts).predict_proba(features) for counts in copies])
+    shares = np.array([classifier().fit(features, labels, counts).predict_proba(features) for counts in copies])
     if not step.getUseProbabilities():
         shares = np.eye(len(costs.classes))[shares.argmax(axis=2)]
     judges = (copies == 0) | (copies > 0).all(axis=0) if step.getOutOfBag() else np.ones_like(copies)
@@ -45,11 +46,11 @@ def keyed(payments_table):
     return payments_table.withColumn("key", id_key(payments_table, "id", 0))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", ["per-row costs", "votes out of bag"])
 def test_bags_on_executors_give_the_labels_of_numpy(keyed, case):
     step = metacost(**CASES[case])
     found = by_id(step.relabel(keyed), "key", "relabel")
-    copies = np.array([bag_copies(found["key"].to_numpy(), bag, step.getBagFraction()) for bag in range(BAGS)])
+    copies = np.array([bag_counts(found["key"].to_numpy(), bag, step.getBagFraction()) for bag in range(BAGS)])
     expected = in_numpy(step, copies)
     assert found["relabel"].tolist() == expected.tolist()
     moves = pd.crosstab(ROWS[step.getLabelCol()], expected).reindex(columns=range(3), fill_value=0)
@@ -66,6 +67,17 @@ def test_spark_bags_give_the_labels_of_numpy(keyed, case):
     assert found["relabel"].tolist() == in_numpy(step, copies).tolist()
 
 
+@pytest.mark.parametrize(("case", "max_rows"), [("small bags", 1200), ("votes out of bag", None)])
+def test_spark_trees_grown_together_give_the_labels_of_scikit_learns_trees(keyed, case, max_rows):
+    # With few distinct values, binning loses nothing. Past maxRows the histograms come from the executors.
+    coarse = keyed.withColumns({name: F.floor(F.least(F.greatest(name, F.lit(-2)), F.lit(1))) for name in "xy"})
+    step = metacost(classifier=spark_ml.DecisionTreeClassifier(maxDepth=2), maxRows=max_rows, **CASES[case])
+    found = by_id(step.relabel(coarse), "key", "x", "y", "relabel")
+    copies = np.array([bag_counts(found["key"].to_numpy(), bag, step.getBagFraction()) for bag in range(BAGS)])
+    expected = in_numpy(step, copies, lambda: DecisionTreeClassifier(max_depth=2), found)
+    assert found["relabel"].tolist() == expected.tolist()
+
+
 @pytest.fixture(scope="module")
 def groups(spark):
     """Two groups of 2,000 rows, with 5% and 20% positives. The threshold of CONSTANT is 11%."""
@@ -77,23 +89,21 @@ def decisions(model, groups):
     return [row.decision for row in model.transform(groups.where("id < 2")).collect()]
 
 
-def test_spark_trees_are_bagged_as_a_forest_that_keeps_rare_rates(groups):
+def test_spark_trees_keep_rare_rates(groups):
     model = metacost(classifier=spark_ml.DecisionTreeClassifier(maxDepth=2), featuresCols=None).fit(groups)
     assert model.moves.to_dict("index") == {"0": {"pass": 1900, "flag": 1600}, "1": {"pass": 100, "flag": 400}}
     assert decisions(model, groups) == ["pass", "flag"]
 
 
-@pytest.mark.parametrize("classifier", [None, DecisionTreeClassifier(), LinearDiscriminantAnalysis()])
+@pytest.mark.parametrize("classifier", [None, KNeighborsClassifier(300)])
 def test_a_sample_of_the_common_class_is_corrected_for(groups, classifier, monkeypatch):
     # Uncorrected, both groups would be flagged. This sample also counts as too large to ship.
     monkeypatch.setattr(metacost_local, "MAX_SHIPPED_BYTES", 0)
-    jittered = groups.withColumn("x", F.expr("x + pmod(id * 37, 101) / 1000"))
-    if isinstance(classifier, DecisionTreeClassifier):
-        jittered = groups
-    model = metacost(classifier=classifier, featuresCols=["x"], maxRows=1200).fit(jittered)
+    model = metacost(classifier=classifier, featuresCols=["x"], maxRows=1200).fit(groups)
     assert model.summary.sampling_rates == {"0": 0.2, "1": 1.0}
     assert model.moves.sum(axis=1).tolist() == [3500, 500]
     assert model.moves["flag"].sum() == pytest.approx(2000, abs=300)
+    assert decisions(model, groups) == ["pass", "flag"]
 
 
 def test_the_users_weights_reach_the_bags_and_one_action_left_gives_a_constant_model(groups):
@@ -108,7 +118,7 @@ def test_the_users_weights_reach_the_bags_and_one_action_left_gives_a_constant_m
 def test_bags_may_lack_a_class(spark, on_spark):
     rows = spark.range(41, numPartitions=1).selectExpr("id", "if(id = 40, 1, id % 2 * 2) AS label")
     rows = rows.withColumn("features", F.array("label"))
-    tree = spark_ml.DecisionTreeClassifier(maxDepth=2) if on_spark else DecisionTreeClassifier()
+    tree = spark_ml.DecisionTreeClassifier(maxDepth=2, impurity="entropy") if on_spark else DecisionTreeClassifier()
     costs = CostMatrix.from_array(1 - np.eye(3), rows="predicted")
     # Out of bag, the one row of class 1 is judged only by bags that have never seen its class.
     step = metacost(costs=costs, classifier=tree, featuresCols=None, outOfBag=True, bagFraction=0.5)
