@@ -2,7 +2,7 @@
 
 import re
 
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, IllegalArgumentException
 
 # Spark's names for a file that it cannot read, and for a value that an expression of the user's cannot take.
 _BAD_DATA = re.compile(
@@ -20,6 +20,6 @@ def explain(error: Exception) -> str | None:
     text = str(error).strip()
     if found := _BAD_DATA.search(text):
         text = found.group()
-    elif not isinstance(error, AnalysisException):
+    elif not isinstance(error, AnalysisException | IllegalArgumentException):
         return None
     return text.splitlines()[0].split(" SQLSTATE")[0]

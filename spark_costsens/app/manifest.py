@@ -10,7 +10,6 @@ from pyspark.sql import functions as F
 
 from spark_costsens._version import __version__
 from spark_costsens.app.job import Job
-from spark_costsens.app.periods import clock_of
 from spark_costsens.app.sources import Source
 from spark_costsens.app.store import StoredModel
 from spark_costsens.engine.columns import column
@@ -44,26 +43,6 @@ def retuning_manifest(
 def has_value(df: DataFrame, name: str) -> Column:
     is_float = dict(df.dtypes)[name] in ("float", "double")
     return column(name).isNotNull() & ~F.isnan(column(name)) if is_float else column(name).isNotNull()
-
-
-def count_learnt_rows(job: Job, source: Source, rows: DataFrame, manifest: dict[str, Any]) -> int:
-    """How many of `rows` the learner was trained on, as far as their place and time tell."""
-    learner = manifest["learner"]
-    if not is_learners_source(source, manifest):
-        return 0
-    if not learner["time_window"] or not job.config.data.time:
-        return learner["rows"] if rows.count() == learner["rows"] else 0
-    return rows.where(~is_after_training(job, rows, manifest)).count()
-
-
-def is_learners_source(source: Source, manifest: dict[str, Any]) -> bool:
-    learnt = manifest["learner"]["source"]
-    return all(learnt.get(key) == source.origin.get(key) for key in ("path", "table"))
-
-
-def is_after_training(job: Job, rows: DataFrame, manifest: dict[str, Any]) -> Column:
-    clock = clock_of(job, rows)
-    return clock.value > clock.point(manifest["learner"]["time_window"][1], "The end of training")
 
 
 def _how_made(

@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 from spark_costsens.app.job import Job
 from spark_costsens.app.periods import calendar_column
 from spark_costsens.app.store import StoredModel
+from spark_costsens.decide.capacity import CapacityDecider
 from spark_costsens.engine.columns import column
 
 
@@ -15,8 +16,6 @@ def decide(job: Job, stored: StoredModel, rows: DataFrame) -> DataFrame:
     capacity, data = job.config.capacity, job.config.data
     if capacity is None:
         return decided
-    from spark_costsens.decide.capacity import CapacityDecider
-
     if "expected_cost" not in decided.columns:
         raise ValueError(
             f"[capacity] ranks rows by their expected saving, and version {stored.version} of the model gives no "

@@ -102,8 +102,9 @@ class ModelStore:
         with draft_folder(self.folder, "unfinished-") as draft:
             draft.mkdir()
             model.save(Place.of(str(draft / "model")).uri)
-            # Shows that it is whole, and that the executors wrote to a folder that the driver sees.
-            _load_model(draft)
+            if not any(draft.glob("model/metadata/part-*")):
+                raise ValueError(f"Spark wrote the model to another machine's {self.folder}. Name a shared folder.")
+            _load_model(draft)  # shows that it is whole
             write_json(draft / "manifest.json", {**manifest, "checksum": _checksum(manifest)})
             return self._give_number(draft)
 
@@ -132,7 +133,7 @@ class ModelStore:
 
 
 def _load_model(version_folder: Path) -> CostSensitiveClassifierModel:
-    return CostSensitiveClassifierModel.load(Place.of(str(version_folder / "model")).uri)
+    return CostSensitiveClassifierModel.load(Place.of(str(version_folder / "model")).pattern)
 
 
 def _checksum(manifest: dict[str, Any]) -> str:

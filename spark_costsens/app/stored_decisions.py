@@ -1,6 +1,7 @@
 """The decisions that `score` stored, beside the labels that came later."""
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from spark_costsens.app.config import OutputSection
 from spark_costsens.app.job import Job
@@ -10,7 +11,6 @@ from spark_costsens.app.sources import require_columns
 from spark_costsens.app.terminal import note
 from spark_costsens.engine.columns import column, find_field, has_column, temporary
 from spark_costsens.engine.decisions import ADDED_COLUMNS
-from spark_costsens.engine.labels import action_index
 
 
 def with_stored_decisions(job: Job, rows: DataFrame, where: str) -> tuple[DataFrame, int]:
@@ -31,15 +31,17 @@ def with_stored_decisions(job: Job, rows: DataFrame, where: str) -> tuple[DataFr
     joined = rows.withColumn(key, own_id).drop(*ADDED_COLUMNS).join(decisions, key).drop(key)
 
     refuse_repeated_ids(joined, id_name, f"The input, joined to {where},")
-    matched, total = joined.count(), rows.count()
+    (matched, *filled), total = joined.agg(*map(F.count, figures)).collect()[0], rows.count()
     if not matched:
         raise ValueError(
             f"None of the {total:,} rows has a decision in {where}. Check the ids, the input and the date."
         )
     if matched < total:
         note(f"Left out {total - matched:,} rows that have no stored decision.")
-    prediction = action_index(joined, "decision", job.costs, "--decisions").cast("double")
-    return joined.withColumn("prediction", prediction), total - matched
+    # Rows that could not be priced on their night have no score, and the charts of scores need all.
+    return joined.drop(
+        *(name for name, count in zip(figures[1:], filled, strict=True) if count < matched)
+    ), total - matched
 
 
 def _read(job: Job, where: str) -> DataFrame:

@@ -21,6 +21,7 @@ def describe_table(spark: SparkSession, name: str) -> Table | None:
     lines = [(row[0].strip(), row[1]) for row in spark.sql(f"DESCRIBE TABLE EXTENDED {name}").collect()]
     details = dict(_section(lines, "# Detailed Table Information"))
     partitions = [key for key, _ in _section(lines, "# Partition Information") if not key.startswith("#")]
+    # Databricks also has the types MATERIALIZED_VIEW and STREAMING_TABLE, which are read like views.
     is_stored = "VIEW" not in details.get("Type", "") and "TABLE" not in details.get("Type", "")
     format = details.get("Provider", "view").lower() if is_stored else "view"
     return Table(format, partitions, details.get("Storage Properties", ""))

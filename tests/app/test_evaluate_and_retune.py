@@ -11,6 +11,7 @@ def test_scoring_again_and_the_stored_decisions_give_the_money_that_pandas_does(
     assert (again["rows"], again["model_version"]) == (len(day), 1)
     assert again["total_cost"] == pytest.approx(realised_cost(day))
     assert again["baseline_cost"] == pytest.approx(min(realised_cost(day.assign(decision=a)) for a in ("pass", "flag")))
+    assert f"Saved {again['saved']:,.2f}" in (site.reports / "report.html").read_text(encoding="utf-8")
 
     # Other decisions than the model's, so that scoring again could not pass for reading them.
     edited = site.stored().assign(decision="flag", tx_id=lambda rows: rows.tx_id.astype(str))[["tx_id", "decision"]]

@@ -24,7 +24,8 @@ SEMICOLONS = CLEAN.replace(",", ";").replace("Müller;", "Müller,")
 DAY_FIRST = (
     CLEAN.replace("2026-03-01", "01.03.2026").replace("2026-03-14", "14.03.2026").replace("2026-03-15", "15.03.2026")
 )
-JSON_LINES = """{"id": "001", "tx_time": "1 Mar 2026 10:00", "amount": 1250.5, "country": "NA", "label": "0", "note": "é"}
+JSON_LINES = """\
+{"id": "001", "tx_time": "1 Mar 2026 10:00", "amount": 1250.5, "country": "NA", "label": "0", "note": "é"}
 
 {"note": "x", "id": "002", "tx_time": "14 Mar 2026 23:59", "amount": "N/A", "country": "DE", "label": "1"}
 """
@@ -107,7 +108,7 @@ def test_files_of_a_folder_must_share_their_header(spark, tmp_path):
 
 def test_json_lines_are_read_alike_and_a_broken_line_is_shown(spark, tmp_path):
     assert read(spark, tmp_path / "a.jsonl", JSON_LINES.encode("utf-8-sig")) == [(*ROWS[0][:5], "é"), ROWS[1]]
-    with pytest.raises(ValueError, match="one JSON object a line.*'{\"id\": '"):
+    with pytest.raises(ValueError, match=r"""one JSON object a line.*'{"id": '"""):
         read(spark, tmp_path / "b.jsonl", JSON_LINES + '{"id": ')
 
 

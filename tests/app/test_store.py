@@ -93,14 +93,15 @@ def test_a_failed_training_leaves_the_store_as_it_was(site):
 
 
 def test_killed_jobs_spare_what_was_there_and_the_next_run_repairs_the_rest(site):
+    site.set(data={"features": None, "score": "km_from_home"})  # the quickest kind of training
     model, scores = contents(site.models), contents(site.scores)
     with ThreadPoolExecutor() as pool:
         jobs = [
-            pool.submit(site.kill_when, "models/unfinished-*/model/blobs", "train"),
+            pool.submit(site.kill_when, "models/unfinished-*/model/metadata", "train"),
             pool.submit(site.kill_when, "scores/.spark-staging-*/**/part-*", "score", "--date", "2026-01-14"),
         ]
     for job in jobs:  # all that a job says, while Spark starts and works, is its own steps
-        assert all(line[0].isdigit() or line.startswith("Taken as") for line in job.result().splitlines())
+        assert all(line[0].isdigit() for line in job.result().splitlines())
     assert model.items() <= contents(site.models).items()
     assert ModelStore(str(site.models)).versions() == [1]
     assert contents(site.scores) == scores

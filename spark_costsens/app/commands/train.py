@@ -11,6 +11,7 @@ from spark_costsens.app.periods import rows_to_learn_from
 from spark_costsens.app.sources import Source
 from spark_costsens.app.store import ModelStore
 from spark_costsens.app.terminal import note, say, step
+from spark_costsens.app.tracking import log_version, require_mlflow
 from spark_costsens.workflow.classifier import CostSensitiveClassifier, CostSensitiveClassifierModel
 
 
@@ -18,6 +19,7 @@ def run(options: Namespace) -> None:
     config = configure(options)
     store = open_store(config.model.path)
     store.check_writable()
+    require_mlflow(config.mlflow)
     with started(config, options) as job:
         source = job.read_to_learn()
         arguments = learning_arguments(job, source)
@@ -55,7 +57,7 @@ def learning_arguments(job: Job, source: Source) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def publish(job: Job, store: ModelStore, model: CostSensitiveClassifierModel, manifest: dict[str, Any]) -> int:
+def publish(job: Job, store: ModelStore, model: CostSensitiveClassifierModel, manifest: dict[str, Any]) -> None:
     with step("Saving the model"):
         version = store.add(model, manifest)
     if job.options.no_promote:
@@ -63,4 +65,7 @@ def publish(job: Job, store: ModelStore, model: CostSensitiveClassifierModel, ma
     else:
         store.promote(version)
         say(f"\nSaved version {version} in {store.folder}, and made it current.")
-    return version
+    if job.config.mlflow is not None:
+        with step("Logging to MLflow"):
+            run_id = log_version(job.config.mlflow, model, str(store.folder), version)
+        say(f"Logged as MLflow run {run_id}.")

@@ -1,0 +1,45 @@
+"""`costsens compare`: every way of training on the same held-out rows, and the config lines of the one to take."""
+
+import json
+from argparse import Namespace
+
+from spark_costsens.app.bad_rows import priceable
+from spark_costsens.app.commands.train import learning_arguments
+from spark_costsens.app.files import write_json
+from spark_costsens.app.job import configure, started
+from spark_costsens.app.periods import rows_to_learn_from
+from spark_costsens.app.results import results_folder
+from spark_costsens.app.terminal import say, say_table, step
+from spark_costsens.core.display import money, percent
+from spark_costsens.workflow.strategies import compare_strategies
+
+
+def run(options: Namespace) -> None:
+    config = configure(options)
+    folder = results_folder(options.output) if options.output else None
+    with started(config, options) as job:
+        source = job.read_to_learn()
+        arguments = learning_arguments(job, source)
+        with step("Training in every way"):
+            rows, _ = priceable(job, rows_to_learn_from(job, source.rows)[0])
+            ranking = compare_strategies(rows, job.costs, **arguments)
+
+    ways = json.loads(ranking.to_json(orient="records"))
+    lines = [
+        [
+            way["training"],
+            "tuned" if way["tune_threshold"] else "",
+            percent(way["savings"]),
+            money(way["total_cost"]),
+            "beyond noise" if way["beyond_noise"] else "within noise",
+        ]
+        for way in ways
+    ]
+    lines[0][-1] = ""
+    say_table(["Training", "Threshold", "Savings", "Cost", "Gap to the best"], lines, left=2)
+    chosen = next(way for way in ways if way["recommended"])
+    say(f"\n{ranking.attrs['recommendation']}\n\n[model]")
+    for key in ("training", "tune_threshold"):
+        say(f"{key} = {json.dumps(chosen[key])}")
+    if folder:
+        write_json(folder / "comparison.json", {"strategies": ways, "recommendation": ranking.attrs["recommendation"]})

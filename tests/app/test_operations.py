@@ -1,0 +1,52 @@
+"""Capacity, monitoring, comparing and tracking, as far as the jobs add to the library."""
+
+import json
+import tomllib
+
+import pytest
+
+from tests.app.deployment import LAST_TRAINING_DAY, on_day, realised_cost
+
+
+def test_each_days_slots_go_to_the_rows_that_gain_most_and_evaluate_prices_that(site, payments):
+    gains_most = site.stored().nlargest(3, "expected_saving").tx_id.tolist()
+    site.set(capacity={"action": "flag", "per_day": 3})
+    site.run("score", "--date", "2026-01-14")
+    night = site.stored()
+    assert night[night.decision == "flag"].sort_values("rank").tx_id.tolist() == gains_most
+    confusion = site.metrics("evaluate", "--date", "2026-01-15", "--days", 2)["confusion"]
+    assert sum(cell["rows"] for cell in confusion if cell["action"] == "flag") == 2 * 3
+
+
+def test_monitor_prices_the_settled_rows_and_watches_all(site, payments):
+    site.set(data={"label_delay": "1 day"})
+    metrics = site.metrics("monitor", "--date", "2026-01-15", "--days", 2, "--as-of", "2026-01-15")
+    assert metrics["alerts"] == []
+    assert metrics["total_cost"] == pytest.approx(realised_cost(site.stored().merge(payments, on="tx_id")))
+    assert metrics["rows_too_young"] == len(on_day(payments, "2026-01-15"))
+
+
+def test_monitor_without_labels_writes_its_files_and_exits_3_when_the_scores_shift(site, payments):
+    site.feed(payments.drop(columns="is_fraud").assign(tx_last_hour=6, km_from_home=900.0))
+    assert site.attempt("monitor", "--days", 8, "--output", site.reports).code == 3
+    assert json.loads((site.reports / "metrics.json").read_text())["alerts"]
+    assert (site.reports / "report.html").exists()
+
+
+def test_compare_prints_config_lines_that_match_its_ranking(site):
+    site.set(data={"features": None, "score": "km_from_home"})
+    printed = site.run("compare", "--output", site.reports).out
+    ways = json.loads((site.reports / "comparison.json").read_text())["strategies"]
+    (chosen,) = [way for way in ways if way["recommended"]]
+    assert len(ways) > 1
+    assert tomllib.loads(printed[printed.index("[model]") :])["model"].items() <= chosen.items()
+
+
+def test_a_version_is_logged_to_mlflow(site, monkeypatch):
+    mlflow = pytest.importorskip("mlflow")
+    monkeypatch.chdir(site.folder)
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    site.set(mlflow={"tracking_uri": f"sqlite:///{site.folder}/mlflow.db", "experiment": "cards"})
+    site.run("retune", "--date", LAST_TRAINING_DAY)
+    (run,) = mlflow.MlflowClient(f"sqlite:///{site.folder}/mlflow.db").search_runs(["1"])
+    assert run.data.params["model_version"] == "2"
