@@ -1,6 +1,6 @@
 """Rows that a learner did not see, and what they settle: calibration, a tuned threshold and the expected savings."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from pyspark.sql import functions as F
@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 from spark_costsens.core.arrays import Array
 from spark_costsens.core.calibration import Calibration
 from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.core.drift import MOST_VECTOR_SLOTS, REFERENCE, ROWS_FOR_FEATURES, Reference
 from spark_costsens.core.held_out import FOLDS, latest_cut
 from spark_costsens.core.predictors import BoosterPredictor, MeanPredictor
 from spark_costsens.core.sample import Sample, class_quotas
@@ -22,6 +23,13 @@ from spark_costsens.engine.training_table import TrainingTable
 MAX_HELD_OUT_VALUES = 2_000_000
 _ROWS_TO_PLACE_A_CUT = 20_000
 TOO_FEW = "Use more rows, or leave out timeCol if the latest rows lack a class."
+
+
+@dataclass(frozen=True)
+class _ScoredSample(Sample):
+    """Its rows have the outputs in place of their features, which the `table` they came from still has."""
+
+    table: TrainingTable = field(kw_only=True)
 
 
 def hold_out(table: TrainingTable) -> tuple[TrainingTable, TrainingTable]:
@@ -45,11 +53,11 @@ def scored_sample(table: TrainingTable, fitted: Fitted, max_rows: int | None) ->
     quotas = class_quotas(table.census.rows, max_rows or MAX_HELD_OUT_VALUES // table.num_classes)
     scored = fitted.scorer.score(table.candidates(quotas), fitted.features, None)
     sample = table.collect(scored, {"outputs": F.col(OUTPUTS)}, quotas)
-    return sample, as_matrix(sample.features["outputs"])
+    return _ScoredSample(**vars(sample), table=table), as_matrix(sample.features["outputs"])
 
 
 def settle(fitted: Fitted, held_out: Sample, outputs: Array, tune_threshold: bool) -> Fitted:
-    """Calibrate a model of probabilities, tune its threshold if asked, and note what it saves on `held_out`."""
+    """Calibrate a model of probabilities, tune its threshold if asked, and note what it does on `held_out`."""
     costs, weights = held_out.costs, held_out.table_weights
     if fitted.outputs == "probabilities":
         calibration = Calibration.fit_rows(
@@ -64,7 +72,24 @@ def settle(fitted: Fitted, held_out: Sample, outputs: Array, tune_threshold: boo
         )
     actions = fitted.local_action(outputs, costs, held_out.cost_matrices)
     saved = savings(float(spent[np.arange(len(spent)), actions].sum()), float(spent.sum(axis=0).min()))
-    return replace(fitted, summary=replace(fitted.summary, held_out_rows=len(held_out), held_out_savings=saved))
+    summary = replace(fitted.summary, held_out_rows=len(held_out), held_out_savings=saved)
+    reference = _drift_reference(fitted, held_out, outputs, actions)
+    return replace(fitted, summary=summary, details=fitted.details | {REFERENCE: reference})
+
+
+def _drift_reference(fitted: Fitted, held_out: Sample, outputs: Array, actions: Array) -> Reference:
+    scores = fitted.local_score(outputs, held_out.costs) if held_out.num_classes == 2 else None
+    inputs = held_out if _has_features_to_watch(fitted) else None
+    if isinstance(inputs, _ScoredSample):
+        inputs = inputs.table.sample(ROWS_FOR_FEATURES)
+    probabilities = outputs if fitted.outputs == "probabilities" else None
+    return Reference.of(held_out, actions, scores, probabilities, inputs)
+
+
+def _has_features_to_watch(fitted: Fitted) -> bool:
+    """Not for a score, a wide vector, or one that goes to Spark's classifier as it is, which may be sparse."""
+    encoder = getattr(fitted.scorer, "encoder", None)
+    return encoder is not None and not (fitted.features.is_vector and encoder.columns[0].width > MOST_VECTOR_SLOTS)
 
 
 def _calibration_method(fitted: Fitted, costs: CostMatrix) -> str:
