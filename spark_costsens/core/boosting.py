@@ -24,6 +24,10 @@ _ROWS_FOR_BINS = 100_000
 _ROWS_FOR_THREADS = 20_000
 # The last tenth of the rounds may lower the loss by this share in a fit that has converged.
 _SETTLED = 0.02
+# Of the rounds for the expected cost, at most this share opens with the cross-entropy.
+_OPENING_SHARE = 0.8
+# The expected cost reads the margins times this. On the opening's soft shares it would drift to the commoner action.
+_SHARPNESS = 6.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class BoostingPlan:
     step: float
     penalty: float
     row_share: float
+    column_share: float
     patience: int
     seed: int
 
@@ -79,11 +84,11 @@ def _boost(records: Array, watched: Sequence[Array], plan: BoostingPlan, threads
     watched = watched if can_watch else [np.zeros(len(records), dtype=bool)]
     growers = [_Grower(records["features"], stakes, mask, can_watch, settings) for mask in watched]
 
-    def grow(loss: Loss, restake: Callable[[Array], Array], most: int) -> list[float]:
+    def grow(loss: Loss, restake: Callable[[Array], Array], sharpness: float, most: int) -> list[float]:
         """The loss before each round and after the last."""
         history: list[float] = []
         for grower in growers:
-            grower.aim(loss, restake)
+            grower.aim(loss, restake, sharpness)
         while True:
             if can_watch or len(history) in (most - _tenth(most), most):
                 history.append(float(pool(np.array([sum(grower.watched_loss() for grower in growers)]))[0]))
@@ -94,10 +99,11 @@ def _boost(records: Array, watched: Sequence[Array], plan: BoostingPlan, threads
             for grower in growers:
                 grower.grow()
 
-    opened = 0
+    opened, sharpness = 0, 1.0
     if isinstance(plan.loss, ExpectedCost):
-        opened = len(grow(CrossEntropy(), plan.loss.opening, plan.trees // 2)) - 1
-    history = grow(plan.loss, _alone, plan.trees - opened)
+        opened = len(grow(CrossEntropy(), plan.loss.opening, 1.0, int(plan.trees * _OPENING_SHARE))) - 1
+        sharpness = _SHARPNESS
+    history = grow(plan.loss, _alone, sharpness, plan.trees - opened)
     trees = max(opened + int(np.argmin(history)), 1) if can_watch else plan.trees
     rounds = len(history) - 1
     is_falling = history[-1] < (1 - _SETTLED) * history[rounds - _tenth(rounds)]
@@ -126,7 +132,7 @@ def _settings(plan: BoostingPlan, support: Array, threads: int) -> dict[str, Any
         "eta": plan.step,
         "lambda": plan.penalty,
         "subsample": plan.row_share,
-        "colsample_bytree": 0.8,
+        "colsample_bytree": plan.column_share,
         "max_delta_step": 2.0,
         "seed": plan.seed % 2**31,
         "seed_per_iteration": True,
@@ -151,8 +157,8 @@ class _Grower:
         self.booster = xgboost.Booster(settings, [self._rows, self._watched])
         self._margins_a_row, self._rounds = settings.get("num_class", 1), 0
 
-    def aim(self, loss: Loss, restake: Callable[[Array], Array]) -> None:
-        self._loss = loss
+    def aim(self, loss: Loss, restake: Callable[[Array], Array], sharpness: float) -> None:
+        self._loss, self._sharpness = loss, sharpness
         self._stakes, self._watched_stakes = map(restake, self._own_stakes)
 
     def grow(self) -> None:
@@ -165,10 +171,10 @@ class _Grower:
 
     def _slopes(self, margins: Array, rows: object) -> tuple[Array, Array]:
         gradient, curvature = self._loss.slopes(self._by_output(margins), self._stakes)
-        return gradient.T, curvature.T
+        return gradient.T * self._sharpness, curvature.T * self._sharpness**2
 
     def _by_output(self, margins: Array) -> Array:
-        return np.ascontiguousarray(margins.reshape(-1, self._margins_a_row).T)
+        return np.ascontiguousarray(margins.reshape(-1, self._margins_a_row).T) * self._sharpness
 
 
 def split_gains(members: Sequence[BoosterPredictor], width: int) -> Array:

@@ -150,3 +150,12 @@ def _log_shares(margins: Array) -> Array:
 
 def _log_right_share(margins: Array, stakes: Array) -> Array:
     return (_log_shares(margins) * (stakes > 0)).sum(axis=0)
+
+
+def effective_rows(stakes: Array, rates: Array) -> float:
+    """How many rows of equal stakes tell as much as the table does (Kish). `rates` are the rows' sampling rates."""
+    sizes = stakes.max(axis=0)
+    if not sizes.any():
+        return 1.0
+    sizes = sizes / sizes.max()
+    return float(sizes.sum() ** 2 / (sizes**2 @ rates))

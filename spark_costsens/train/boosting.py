@@ -6,6 +6,7 @@ import numpy as np
 
 from spark_costsens.core.boosting import Boosted, BoostingPlan, boost_sample, boosting_records, split_gains
 from spark_costsens.core.encoding import TrainingEncoder
+from spark_costsens.core.held_out import CROSS_FIT_ROWS
 from spark_costsens.core.predictors import MeanPredictor
 from spark_costsens.core.sample import class_quotas
 from spark_costsens.engine import checks
@@ -30,14 +31,16 @@ _TOTAL_STEP = 20.0
 
 
 class _BoostingParams(LossParams):
-    numTrees: Setting[int] = setting("the most rounds of boosting", checks.whole(1), default=400)
+    numTrees: Setting[int] = setting("the most rounds of boosting", checks.whole(1), default=200)
     maxDepth: Setting[int] = setting("the depth of each tree", checks.whole(1, 30), default=4)
     stepSize: Setting[float | None] = setting(
         "the learning rate; else 20 / numTrees, at most 0.3", checks.number(above=0, at_most=1), default=None
     )
-    regParam: Setting[float] = setting("the L2 penalty on leaves", checks.number(at_least=0), default=1.0)
-    subsamplingRate: Setting[float] = setting(
-        "the share of rows for each tree", checks.number(above=0, at_most=1), default=0.8
+    regParam: Setting[float] = setting("the L2 penalty on leaves", checks.number(at_least=0), default=30.0)
+    subsamplingRate: Setting[float | None] = setting(
+        "the share of rows for each tree; else 0.8, or 1 on large tables",
+        checks.number(above=0, at_most=1),
+        default=None,
     )
     earlyStoppingRounds: Setting[int] = setting(
         "stop after so many rounds without progress on held-out rows; 0 never does", checks.whole(0), default=20
@@ -79,7 +82,7 @@ class CostSensitiveBoosting(_BoostingParams, Learner):
             raise ValueError("numWorkers is for execution='distributed', but execution is 'sampled'. Leave one out.")
 
     def _learn(self, table: TrainingTable) -> Fitted:
-        plan = self._plan(table.seed)
+        plan = self._plan(table)
         if self._is_distributed(table):
             boosted, encoder = self._boost_all_rows(table, plan)
             summary = TrainingSummary._of(table)
@@ -98,17 +101,20 @@ class CostSensitiveBoosting(_BoostingParams, Learner):
         scorer = LocalScorer(scoring, members[0] if len(members) == 1 else MeanPredictor(members))
         return Fitted(table.features, scorer, plan.loss.outputs, summary, details=details)
 
-    def _plan(self, seed: int) -> BoostingPlan:
+    def _plan(self, table: TrainingTable) -> BoostingPlan:
         trees = self._get(self.numTrees)
+        # Drawing rows and columns steadies a fit on few rows, and only slows one on many.
+        drawn = 0.8 if table.census.rows.sum() <= CROSS_FIT_ROWS else 1.0
         return BoostingPlan(
             loss=self._checked_loss(),
             trees=trees,
             depth=self._get(self.maxDepth),
             step=self._get(self.stepSize) or min(_TOTAL_STEP / trees, 0.3),
             penalty=self._get(self.regParam),
-            row_share=self._get(self.subsamplingRate),
+            row_share=self._get(self.subsamplingRate) or drawn,
+            column_share=drawn,
             patience=self._get(self.earlyStoppingRounds),
-            seed=seed,
+            seed=table.seed,
         )
 
     def _is_distributed(self, table: TrainingTable) -> bool:

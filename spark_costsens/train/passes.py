@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from spark_costsens.core.arrays import Array
 from spark_costsens.core.records import Summer, blocks, summer_of
 from spark_costsens.core.sample import Sample
-from spark_costsens.engine.batches import cached, collect_arrow, shipped
+from spark_costsens.engine.batches import as_rows, cached, collect_arrow, shipped
 from spark_costsens.engine.training_table import TrainingTable
 
 Batches = Iterable[pa.RecordBatch]
@@ -22,6 +22,7 @@ _PIECE = _CELL_BYTES // 8
 _CELLS = "key long, records binary"
 # The most bytes of partial states that one pass brings to the driver.
 _MAX_COLLECTED_BYTES = 128 * 2**20
+_GUIDE_ROWS = 50_000
 
 
 def packed(table: TrainingTable, to_records: Callable[[Sample], Array], workers: int = 1) -> DataFrame:
@@ -45,7 +46,7 @@ def packed(table: TrainingTable, to_records: Callable[[Sample], Array], workers:
     home: Column = F.pmod(F.hash("key"), F.lit(workers))
     columns = [*table.features.dense(table.rows, table.width), *map(F.col, ("label", "weight", "key")), home]
     named = (value.alias(f"c{place}") for place, value in enumerate([*columns, *map(F.col, cost_names)]))
-    return table.rows.select(*named).mapInArrow(streamed(pack), _CELLS)
+    return as_rows(table.rows).select(*named).mapInArrow(streamed(pack), _CELLS)
 
 
 def _cells(records: Array, key: int | Array) -> pa.RecordBatch:
@@ -90,6 +91,13 @@ def passes(table: TrainingTable, sample: Sample, to_records: Callable[[Sample], 
 def count_partitions(df: DataFrame) -> int:
     """Up to the last one that has rows."""
     return int(df.select(F.spark_partition_id().alias("place")).agg(F.max("place")).collect()[0][0]) + 1
+
+
+def guide_sample(table: TrainingTable, max_rows: int | None) -> Sample:
+    """The whole table if it fits on the driver. Else enough rows to place bins, scales and the rates of strings."""
+    limit = table.row_limit(max_rows)
+    needs_all = table.census.rows.sum() <= limit or "string" in table.features.kinds
+    return table.sample(limit if needs_all else min(limit, _GUIDE_ROWS))
 
 
 def is_whole(sample: Sample, table: TrainingTable) -> bool:

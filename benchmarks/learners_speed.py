@@ -1,0 +1,71 @@
+"""The time of a fit on all rows, beside the cost-blind Spark learner of the same kind.
+
+python -m benchmarks.learners_speed [--rows 2000000] [--learners boosting linear tree]
+
+Each baseline's probabilities are decided by each row's costs, which is the best use of them.
+"""
+
+import argparse
+import os
+import warnings
+from functools import partial
+from typing import Any
+
+from pyspark.ml import Pipeline
+from pyspark.ml.classification import DecisionTreeClassifier, LogisticRegression
+from pyspark.ml.feature import VectorAssembler
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from xgboost.spark import SparkXGBClassifier
+
+from benchmarks.harness import COSTS, FEATURES, driver_memory, session, simulated, timed
+from spark_costsens import BayesDecider, CostSensitiveBoosting, CostSensitiveLogisticRegression, CostSensitiveTree
+
+WARM_UP_ROWS = 20_000
+
+
+def pairs() -> dict[str, tuple[Any, Any]]:
+    ours = {"costs": COSTS, "featuresCols": FEATURES, "idCol": "id"}
+    tree = DecisionTreeClassifier(maxDepth=5, maxBins=64)
+    return {
+        "boosting": (
+            CostSensitiveBoosting(**ours, numTrees=100, maxDepth=5, execution="distributed"),
+            SparkXGBClassifier(n_estimators=100, max_depth=5, num_workers=os.cpu_count()),
+        ),
+        "linear": (CostSensitiveLogisticRegression(**ours), LogisticRegression()),
+        "tree": (CostSensitiveTree(**ours), tree.setPruneTree(False) if tree.hasParam("pruneTree") else tree),
+    }
+
+
+def savings(decided: DataFrame) -> str:
+    """By the labels, and by the true probabilities, which have no noise."""
+    spent = "1 - sum(if(decision = 'flag', 5, {0} * amount)) / sum({0} * amount)"
+    realised, expected = decided.agg(*(F.expr(spent.format(truth)) for truth in ("label", "p"))).collect()[0]
+    return f"savings {realised:.3f}, expected {expected:.3f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--learners", nargs="+", default=["boosting", "linear", "tree"])
+    given = parser.parse_args()
+    spark = session()
+    train, test = simulated(spark, given.rows), simulated(spark, given.rows // 2, seed=1)
+    small = simulated(spark, WARM_UP_ROWS)
+    for name in given.learners:
+        ours, learner = pairs()[name]
+        baseline = Pipeline(stages=[VectorAssembler(inputCols=FEATURES, outputCol="features"), learner])
+        with warnings.catch_warnings(action="ignore"):
+            ours.copy({ours.maxRows: WARM_UP_ROWS // 2}).fit(small)
+            baseline.fit(small)
+        with driver_memory() as peak:
+            seconds, model = timed(partial(ours.fit, train))
+        print(f"{name}: {seconds:.1f} s, driver {peak['gb']:.2f} GB, {savings(model.transform(test))}", flush=True)
+        their_seconds, their_model = timed(partial(baseline.fit, train))
+        decided = BayesDecider(costs=COSTS).transform(their_model.transform(test))
+        ratio = f"{their_seconds / seconds:.2f} times ours"
+        print(f"  {type(learner).__name__}: {their_seconds:.1f} s, {ratio}, {savings(decided)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

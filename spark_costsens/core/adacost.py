@@ -1,0 +1,127 @@
+"""Boosting whose row weights follow the costs: AdaCost (Fan et al. 1999) and AdaC2 (Sun et al. 2007)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_costsens.core.arrays import Array, action_risks, last_argmin, shares_from_margins
+from spark_costsens.core.calibration import Calibration
+from spark_costsens.core.cost_tree import Trees
+from spark_costsens.core.encoding import Encoder
+from spark_costsens.core.held_out import FOLDS
+from spark_costsens.core.losses import CrossEntropy
+from spark_costsens.core.predictors import Predictor
+from spark_costsens.core.records import as_records, summer_of
+from spark_costsens.core.sample import Sample, stratified_folds
+from spark_costsens.core.savings import savings
+from spark_costsens.core.storage import stored
+from spark_costsens.core.tree_bins import Bins
+from spark_costsens.core.tree_growth import GrowthPlan, grow
+
+# Up to so many rows, five ensembles are averaged so that every row both trains and calibrates.
+CROSS_FIT_ROWS = 10_000
+_NEARLY_ONE = 1 - 1e-6
+
+# From the rows' weights, their costs in [0, 1] and whether the tree is right: its vote, and the next weights.
+Update = Callable[[Array, Array, Array], tuple[float, Array]]
+
+
+def adacost_update(weights: Array, costs: Array, is_right: Array) -> tuple[float, Array]:
+    agreement = np.where(is_right, 0.5 - 0.5 * costs, -0.5 - 0.5 * costs)
+    vote = _vote(weights @ agreement)
+    return vote, _normalized(weights * np.exp(-vote * agreement))
+
+
+def adac2_update(weights: Array, costs: Array, is_right: Array) -> tuple[float, Array]:
+    weights, agreement = _normalized(weights * costs), np.where(is_right, 1.0, -1.0)
+    vote = _vote(weights @ agreement)
+    return vote, _normalized(weights * np.exp(-vote * agreement))
+
+
+def _vote(edge: float) -> float:
+    return float(np.arctanh(np.clip(edge, -_NEARLY_ONE, _NEARLY_ONE)))
+
+
+def _normalized(weights: Array) -> Array:
+    return weights / (weights.sum() or 1)
+
+
+UPDATES: dict[str, Update] = {"adacost": adacost_update, "adac2": adac2_update}
+
+
+@stored("voting_trees")
+@dataclass(frozen=True)
+class VotingTrees(Predictor):
+    """Each of `members` casts its vote for one of two classes."""
+
+    members: tuple[Trees, ...]
+    votes: Array
+
+    def predict(self, features: Array) -> Array:
+        margins, features = np.zeros(len(features)), np.ascontiguousarray(features)
+        for tree, vote in zip(self.members, self.votes, strict=True):
+            margins += (vote * (2 * last_argmin(tree.regrets) - 1)).take(tree.leaves(features, 0))
+        return shares_from_margins(margins)
+
+    def contributions(self, features: Array) -> Array:
+        pushes = np.zeros((len(features), 2, features.shape[1]))
+        for tree, vote in zip(self.members, self.votes, strict=True):
+            pushes += tree.pushes(features, vote * (2 * np.eye(2)[last_argmin(tree.regrets)] - 1))
+        return pushes
+
+
+class AdaFit(NamedTuple):
+    encoder: Encoder
+    predictor: VotingTrees
+    calibration: Calibration
+    held_out_rows: int
+    savings: float | None
+
+
+def fit_adacost(sample: Sample, variant: str, rounds: int, depth: int, max_bins: int) -> AdaFit:
+    encoder = sample.fit_encoder(impute=False)
+    features, labels, weights = sample.matrix(encoder), sample.labels, sample.table_weights
+    stakes = CrossEntropy().stakes(sample).max(axis=0)
+    # AdaC2 multiplies the weights by the costs in every round. By a root, the costs enter once over all rounds.
+    costs = _scaled_costs(stakes, weights) ** (1 / rounds if variant == "adac2" else 1)
+    bins = Bins.fit(features, stakes, max_bins)
+    records = as_records(key=sample.keys, sums=np.ones((len(sample), 3)), codes=bins.codes(features))
+    plan = GrowthPlan(actions=2, depth=depth, least_rows=1, impurity="gini", tried=features.shape[1])
+
+    def boost(rows: Array) -> VotingTrees:
+        own, seen, label, cost = records[rows], features[rows], labels[rows], costs[rows]
+        shares = _normalized(weights[rows] * (cost if variant == "adacost" else 1))
+        members, votes = [], []
+        for _ in range(rounds):
+            at_stake = shares * cost if variant == "adac2" else shares
+            own["sums"][:, 0], own["sums"][:, 1] = at_stake * label, at_stake * (1 - label)
+            tree = grow(summer_of(own), bins, plan)
+            is_right = last_argmin(tree.regrets).take(tree.leaves(seen, 0)) == label
+            vote, shares = UPDATES[variant](shares, cost, is_right)
+            members.append(tree)
+            votes.append(vote)
+            if not at_stake[~is_right].any():
+                break
+        return VotingTrees(tuple(members), np.array(votes) / (np.abs(votes).sum() or 1))
+
+    folds = stratified_folds(labels, FOLDS)
+    held_out = np.unique(folds) if len(sample) <= CROSS_FIT_ROWS else [0]
+    fits, outputs = [boost(folds != fold) for fold in held_out], np.empty((len(sample), 2))
+    for fold, fit in zip(held_out, fits, strict=True):
+        outputs[folds == fold] = fit.predict(features[folds == fold])
+    unseen = np.isin(folds, held_out)
+    calibration = Calibration.fit_rows(outputs[unseen], labels[unseen], weights[unseen], "auto", sample.costs._positive)
+    actions = last_argmin(action_risks(sample.cost_matrices[unseen], calibration(outputs[unseen])))
+    spent = (sample.action_costs * weights[:, None])[unseen]
+    saved = savings(float(spent[np.arange(len(spent)), actions].sum()), float(spent.sum(axis=0).min()))
+    members = tuple(tree for fit in fits for tree in fit.members)
+    predictor = VotingTrees(members, np.concatenate([fit.votes for fit in fits]) / len(fits))
+    return AdaFit(encoder.for_scoring, predictor, calibration, int(unseen.sum()), saved)
+
+
+def _scaled_costs(stakes: Array, weights: Array) -> Array:
+    """What a mistake on each row costs, as a share of the dearest."""
+    costs = np.divide(stakes, weights, out=np.zeros(len(stakes)), where=weights > 0)
+    return costs / costs.max() if costs.any() else np.ones(len(costs))

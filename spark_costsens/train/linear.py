@@ -1,0 +1,87 @@
+"""Logistic regression on what mistakes cost, fitted on all rows."""
+
+from typing import Any
+
+import numpy as np
+
+from spark_costsens.core.arrays import Array
+from spark_costsens.core.linear import LinearProblem
+from spark_costsens.engine import checks
+from spark_costsens.engine.fitted import Fitted, Learner
+from spark_costsens.engine.params import Setting, setting
+from spark_costsens.engine.scorers import LocalScorer
+from spark_costsens.engine.training_summary import TrainingSummary
+from spark_costsens.engine.training_table import TrainingTable
+from spark_costsens.train.cost_learners import LossParams, ShowsConvergence, warn_unconverged
+from spark_costsens.train.passes import guide_sample, is_whole, passes
+
+
+class _LinearParams(LossParams):
+    regParam: Setting[float | None] = setting(
+        "the L2 penalty on standardised coefficients; else about 1 / rows", checks.number(at_least=0), default=None
+    )
+    maxIter: Setting[int] = setting("the most steps of L-BFGS", checks.whole(1), default=300)
+    tol: Setting[float] = setting(
+        "stop when a step lowers the loss by less than this share", checks.number(above=0, at_most=1), default=1e-6
+    )
+
+
+class CostSensitiveLogisticRegressionModel(_LinearParams, ShowsConvergence):
+    """Adds `decision`, `prediction` and, for two classes, a `score`, which is not a probability."""
+
+    @property
+    def coefficients(self) -> dict[str, Any]:
+        """By feature name, in the feature's own units: its push on the log odds of `score`.
+
+        With more than two actions, each feature has a coefficient for each of them, by name.
+        """
+        scorer = self._scorer
+        return dict(zip(scorer.encoder.names, map(self._by_action, scorer.predictor.slopes.T), strict=True))
+
+    @property
+    def intercept(self) -> float | dict[str, float]:
+        return self._by_action(self._scorer.predictor.intercepts)
+
+    @property
+    def _scorer(self) -> Any:
+        return self._fit_result.scorer
+
+    def _by_action(self, by_margin: Array) -> float | dict[str, float]:
+        fitted, costs = self._fit_result, self._costs
+        if len(by_margin) > 1:
+            return dict(zip(costs.actions, by_margin[fitted._output_of_each_action(costs)].tolist(), strict=True))
+        is_score_the_second = len(costs.classes) > 2 or fitted.local_score(np.eye(2), costs)[1] > 0
+        return float(by_margin[0] if is_score_the_second else -by_margin[0])
+
+
+class CostSensitiveLogisticRegression(_LinearParams, Learner):
+    """A linear model that minimises a cost loss over all rows. It scales the features itself.
+
+    A table of at most `maxRows` rows is fitted on the driver. Of a larger one, Spark sums the gradients.
+
+    >>> from spark_costsens import CostMatrix
+    >>> rows = spark.range(1000).selectExpr("id % 100 AS amount", "int(id % 100 > 79) AS label")
+    >>> costs = CostMatrix.binary(fp=5, fn="amount", tp=5)
+    >>> model = CostSensitiveLogisticRegression(costs=costs, featuresCols=["amount"]).fit(rows)
+    >>> model.coefficients["amount"] > 0, model.converged
+    (True, True)
+    """
+
+    _model = CostSensitiveLogisticRegressionModel
+
+    def _check(self) -> None:
+        self._checked_loss()
+
+    def _learn(self, table: TrainingTable) -> Fitted:
+        sample, steps = guide_sample(table, self._get(self.maxRows)), self._get(self.maxIter)
+        problem = LinearProblem.of(sample, self._checked_loss(), self._get(self.regParam), steps, self._get(self.tol))
+        if is_whole(sample, table):
+            solution = problem.solve_sample(problem.records(sample))
+        else:
+            with passes(table, sample, problem.records) as total:
+                solution = problem.solve_table(total, problem.records(sample))
+        if not solution.converged:
+            warn_unconverged(self, f"{solution.passes} passes with maxIter={steps}", "Raise maxIter or regParam.")
+        scorer = LocalScorer(problem.encoder.for_scoring, problem.predictor(solution.weights))
+        details = {"converged": solution.converged, "passes": solution.passes}
+        return Fitted(table.features, scorer, problem.loss.outputs, TrainingSummary._of(table), details=details)
