@@ -19,7 +19,9 @@ from spark_costsens.engine.cost_columns import total
 from spark_costsens.engine.decisions import decide_by_risk, least_index, threshold_action, with_action
 from spark_costsens.engine.errors import readable_errors
 from spark_costsens.engine.features import Features
+from spark_costsens.engine.local_model import LocalModel
 from spark_costsens.engine.params import HasCosts, HasId, HasLabel, HasSeed, HasWeight, Setting, Step, setting
+from spark_costsens.engine.reasons import with_reasons
 from spark_costsens.engine.scorers import OUTPUTS, Scorer
 from spark_costsens.engine.training_summary import TrainingSummary
 from spark_costsens.engine.training_table import TrainingTable
@@ -138,6 +140,17 @@ class LearnedModel(LearnerParams, StatefulModel[Fitted]):
     def summary(self) -> TrainingSummary:
         """The rows that training used, and the rates at which it sampled them."""
         return self._fit_result.summary
+
+    def explain(self, df: DataFrame, top: int = 3) -> DataFrame:
+        """As `transform`, with `reasons`: each row's `top` features by the size of their `contribution`, in log odds.
+
+        A positive one speaks for the positive class; with more classes, for the chosen one.
+        """
+        return with_reasons(self._fit_result, self._costs, df, top)
+
+    def to_local(self) -> LocalModel:
+        """A model whose `transform` takes and returns a pandas DataFrame, and needs no JVM."""
+        return LocalModel._of(self._fit_result, self._costs)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         return self._fit_result.decide(dataset, self._costs)

@@ -1,0 +1,23 @@
+"""What MLflow imports to open a logged model. Logged models name this module, so it must never move."""
+
+from typing import Any
+
+import pandas as pd
+
+from spark_costsens.engine.local_model import LocalModel
+
+
+class _Served:
+    def __init__(self, model: LocalModel) -> None:
+        self._model = model
+
+    def predict(self, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        """The model's own columns, with probabilities as lists, which JSON can carry."""
+        added = self._model._decide(model_input)
+        if "probability" in added:
+            added["probability"] = [shares.tolist() for shares in added["probability"]]
+        return pd.DataFrame(added, index=model_input.index)
+
+
+def _load_pyfunc(path: str, model_config: dict[str, Any] | None = None) -> _Served:
+    return _Served(LocalModel.load(path, trusted=(model_config or {}).get("trusted", ())))
