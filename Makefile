@@ -4,16 +4,34 @@ BIN := .venv/bin
 # Spark starts its Python workers from PATH, so the environment goes first.
 RUN = PATH="$(CURDIR)/$(1)/bin:$$PATH" scripts/with-java
 
-.PHONY: demo test test-delta lint
+# What runs in the other settings: the contract suite and the jobs, or with SHORT=1, as in CI, a few tests of each.
+EVERYWHERE = $(if $(SHORT),-m short) tests/contract tests/saved_models tests/platforms/test_jobs.py $(if $(SHORT),,tests/app/test_score.py tests/app/test_evaluate_and_retune.py)
+# The libraries of Databricks Runtime 15.4 LTS, and our oldest XGBoost.
+LTS := pyspark==3.5.0 numpy==1.23.5 pandas==1.5.3 pyarrow==14.0.1 scikit-learn==1.3.0 scipy==1.11.1 xgboost==2.1.0
+
+.PHONY: demo test test-delta test-cluster test-connect test-lts test-package lint
 
 demo: .venv/.installed  ## Compare ways to decide on generated transactions, which stay in build/demo
 	@$(call RUN,.venv) costsens demo --output build/demo
 
 test: .venv/.installed  ## The tests that need nothing but Python packages and Java
-	@$(call RUN,.venv) pytest --ignore tests/delta
+	@$(call RUN,.venv) pytest --ignore tests/delta --ignore tests/platforms
 
 test-delta: .venv-delta/.installed  ## The jobs against Delta Lake, whose jars come from Maven Central
 	@$(call RUN,.venv-delta) pytest tests/delta
+
+test-cluster: .venv/.installed  ## A standalone master with two workers: also spark-submit, and lost executors
+	@$(call RUN,.venv) pytest --spark=standalone $(EVERYWHERE) tests/platforms/test_spark_submit.py tests/platforms/test_lost_executor.py
+
+test-connect: .venv/.installed  ## Spark Connect, first with caching refused as on serverless
+	@$(call RUN,.venv) pytest --spark=serverless $(EVERYWHERE)
+	$(if $(SHORT),,@$(call RUN,.venv) pytest --spark=connect $(EVERYWHERE))
+
+test-lts: .venv-lts/.installed  ## The oldest libraries that we support
+	@$(call RUN,.venv-lts) pytest $(EVERYWHERE)
+
+test-package: .venv/.installed  ## The demo, installed elsewhere from a wheel and from git
+	@$(call RUN,.venv) pytest $(if $(SHORT),-m short) tests/platforms/test_package.py
 
 lint: .venv/.installed  ## Style, types, layers, and the calls that Spark Connect lacks
 	$(BIN)/ruff check .
@@ -29,3 +47,6 @@ lint: .venv/.installed  ## Style, types, layers, and the calls that Spark Connec
 # Delta Lake supports only some versions of pyspark, so it gets an environment of its own.
 .venv-delta/.installed: pyproject.toml
 	@PYTHON="$(PYTHON)" scripts/install .venv-delta -e . delta-spark==4.4.1 pytest hypothesis
+
+.venv-lts/.installed: pyproject.toml
+	@PYTHON="$(PYTHON)" scripts/install .venv-lts -e . $(LTS) pytest hypothesis psutil

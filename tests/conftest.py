@@ -11,6 +11,10 @@ settings.register_profile(
 settings.load_profile("suite")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "short: runs in CI in every setting of Spark, with `make SHORT=1`")
+
+
 def pytest_addoption(parser):
     parser.addoption("--spark", choices=SETTINGS, default="local", help="the setting in which Spark runs")
 

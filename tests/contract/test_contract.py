@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from pyspark.ml import Estimator, Pipeline, PipelineModel
+from pyspark.ml import Estimator, Pipeline, PipelineModel, Transformer
 from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -16,9 +16,15 @@ import spark_costsens
 
 MODULES = sorted(path.stem for path in Path(__file__).parent.glob("cases_*.py"))
 CASES = [case for module in MODULES for case in import_module(f"tests.contract.{module}").CASES]
+SHORT = ("default", "spark")
 
 
-@pytest.fixture(scope="module", params=CASES, ids=lambda case: case.name)
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(case, id=case.name, marks=[pytest.mark.short] if case.name in SHORT else []) for case in CASES
+    ],
+)
 def case(request, spark):
     return request.param
 
@@ -49,6 +55,12 @@ def expected(case, model, payments_table):
 def assert_same(found, expected):
     assert len(expected) > 0
     pd.testing.assert_frame_equal(found, expected, rtol=1e-9, atol=1e-12)
+
+
+def test_every_estimator_and_transformer_has_a_case(spark):
+    exported = [getattr(spark_costsens, name) for name in spark_costsens.__all__ if not name.endswith("Model")]
+    steps = {each for each in exported if inspect.isclass(each) and issubclass(each, Estimator | Transformer)}
+    assert steps == {type(case.make()) for case in CASES}
 
 
 def test_params_are_declared_documented_and_checked(spark, case):

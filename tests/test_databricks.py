@@ -1,0 +1,38 @@
+"""What can be checked of the Databricks examples without Databricks."""
+
+import runpy
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+from databricks.bundles.jobs import Job
+
+from tests.app import deployment
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = ROOT / "examples" / "databricks"
+JOBS = yaml.safe_load((EXAMPLES / "databricks.yml").read_text())["resources"]["jobs"]
+
+
+def test_the_notebook_saves_money(spark):
+    assert runpy.run_path(str(EXAMPLES / "fraud_notebook.py"))["summary"].savings_interval[0] > 0
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_fits_the_model_that_databricks_publishes_and_calls_our_entry_point(name):
+    wheel = Job.from_dict(JOBS[name]).tasks[0].python_wheel_task
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert wheel.package_name == project["name"].replace("-", "_") and wheel.entry_point in project["scripts"]
+    with pytest.raises(ValueError, match="shedule"):
+        Job.from_dict(JOBS[name] | {"shedule": {}})
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_gets_through_its_flags_and_config_as_far_as_the_missing_catalog(spark, tmp_path, name):
+    command, flag, _, *others = JOBS[name]["tasks"][0]["python_wheel_task"]["parameters"]
+    site = deployment.Deployment(tmp_path, None)
+    site.config.write_text((EXAMPLES / "fraud.toml").read_text().replace("/Volumes", str(tmp_path)))
+    defaults = {f"{{{{job.parameters.{each['name']}}}}}": each["default"] for each in JOBS[name].get("parameters", [])}
+    message = site.refusal(command, *(defaults.get(part, part) for part in others))
+    assert flag == "--config" and "risk" in message
