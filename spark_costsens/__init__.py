@@ -1,45 +1,20 @@
 """Cost-sensitive learning for Apache Spark. Only the names exported here are public."""
 
-from importlib import import_module
-from typing import Any
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
 
 from spark_costsens._version import __version__ as __version__
 
-_HOMES = {
-    "core.cost_matrix": ["CostMatrix"],
-    "prepare.splitting": ["split"],
-    "prepare.resampler": ["CostRatioResampler"],
-    "prepare.weighter": ["CostWeighter", "CostWeighterModel"],
-    "decide.bayes": ["BayesDecider"],
-    "decide.calibrator": ["Calibrator", "CalibratorModel"],
-    "decide.tuner": ["ThresholdTuner", "ThresholdTunerModel"],
-    "decide.capacity": ["CapacityDecider"],
-    "evaluate.summary": ["summarize_costs"],
-    "evaluate.grouped": ["summarize_costs_by"],
-    "evaluate.comparison": ["compare_models"],
-    "evaluate.evaluator": ["CostEvaluator"],
-    "evaluate.sweeps": ["sweep_thresholds"],
-    "evaluate.sensitivity": ["cost_sensitivity", "implied_costs"],
-    "evaluate.drift": ["check_drift"],
-    "train.rescaled": ["RescaledClassifier", "RescaledClassifierModel"],
-    "train.metacost": ["MetaCost", "MetaCostModel"],
-    "train.linear": ["CostSensitiveLogisticRegression", "CostSensitiveLogisticRegressionModel"],
-    "train.boosting": ["CostSensitiveBoosting", "CostSensitiveBoostingModel"],
-    "train.tree": ["CostSensitiveTree", "CostSensitiveTreeModel"],
-    "train.forest": ["CostSensitiveForest", "CostSensitiveForestModel"],
-    "train.adacost": ["AdaCost", "AdaCostModel"],
-    "report.page": ["write_report"],
-    "workflow.classifier": ["CostSensitiveClassifier", "CostSensitiveClassifierModel"],
-    "workflow.strategies": ["compare_strategies"],
-    "workflow.tracking": ["log_to_mlflow"],
-}
-__all__ = [name for names in _HOMES.values() for name in names]
+if TYPE_CHECKING:
+    from spark_costsens._public import *  # noqa: F403
+else:
+    # On first use, so that executors and `costsens --help` import only what they need.
+    def __getattr__(name: str) -> object:
+        if name == "__all__" or not name.startswith("_"):
+            public = _import_module("spark_costsens._public")
+            if name in ("__all__", *public.__all__):
+                return getattr(public, name)
+        raise AttributeError(f"module 'spark_costsens' has no attribute {name!r}")
 
-
-def __getattr__(name: str) -> Any:
-    if name == "plots":
-        return import_module("spark_costsens.plots")
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"spark_costsens.{module}"), name)
-    raise AttributeError(f"module 'spark_costsens' has no attribute {name!r}")
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__"]

@@ -12,7 +12,16 @@ from spark_costsens.core.classes import MAX_CLASSES, ClassValue
 from spark_costsens.core.storage import stored
 from spark_costsens.engine import checks
 from spark_costsens.engine.batches import as_rows
-from spark_costsens.engine.columns import column, find_field, kind_of, score_column, temporary, weight_column
+from spark_costsens.engine.columns import (
+    BY_LABEL,
+    column,
+    find_field,
+    kind_of,
+    marked,
+    score_column,
+    temporary,
+    weight_column,
+)
 from spark_costsens.engine.errors import guarded, is_finite, readable_errors
 from spark_costsens.engine.fitted import StatefulModel
 from spark_costsens.engine.labels import class_index, label_field
@@ -109,4 +118,6 @@ class CalibratorModel(_CalibratorParams, StatefulModel[_State]):
             result = result[state.calibration.positive]
         elif isinstance(field.dataType, VectorUDT):
             result = to_vector(result)
-        return rows.withColumn(self._get(self.outputCol) or field.name, result).drop(working)
+        name = self._get(self.outputCol) or field.name
+        metadata = {} if self._get(self.costs) else marked({}, BY_LABEL)
+        return rows.withColumn(name, result.alias(name, metadata=metadata)).drop(working)

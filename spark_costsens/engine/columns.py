@@ -17,6 +17,8 @@ _MARKS = "spark_costsens"
 COST_WEIGHTS = "cost_weights"
 # Set on the label of rows that were resampled, and so no longer have the real class mix.
 RESAMPLED = "resampled"
+# Set on probabilities that were calibrated without costs, and so are ordered by label as a stock model's are.
+BY_LABEL = "by_label"
 RESAMPLER_ADVICE = (
     "A CostRatioResampler in a Pipeline runs again at scoring: to resample in training alone, "
     "use RescaledClassifier(sampling=...)."
@@ -106,4 +108,4 @@ def has_mark(field: T.StructField, mark: str) -> bool:
 
 
 def is_from_stock_model(field: T.StructField) -> bool:
-    return "ml_attr" in field.metadata
+    return "ml_attr" in field.metadata or has_mark(field, BY_LABEL)

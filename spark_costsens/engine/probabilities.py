@@ -3,10 +3,11 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_costsens.core.classes import are_shuffled_indices
+from spark_costsens.core.classes import are_shuffled_indices, as_truth
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.messages import listing
 from spark_costsens.engine.columns import (
+    BY_LABEL,
     COST_WEIGHTS,
     RESAMPLED,
     RESAMPLER_ADVICE,
@@ -35,12 +36,17 @@ def with_probabilities(df: DataFrame, name: str, costs: CostMatrix, working: str
                 f"probabilityCol: column {name!r} holds one number a row, but the costs have {classes} classes. "
                 "Pass a Vector or an array with a probability for each."
             )
+        if has_mark(field, BY_LABEL) and as_truth(costs.classes[costs._positive]) is False:
+            raise ValueError(
+                f"probabilityCol: column {name!r} is the probability of the label 1, but the costs' positive class is "
+                f"{costs.classes[costs._positive]!r}. Pass the costs to the Calibrator too."
+            )
         both = F.array(1 - raw, raw) if costs._positive == 1 else F.array(raw, 1 - raw)
         advice = ", not a probability from 0 to 1. Fix such rows; a Calibrator turns raw scores into probabilities."
         return df.withColumn(working, value.cast("double")), guarded(both, raw.between(0, 1), *found, advice)
     if is_from_stock_model(field) and are_shuffled_indices(costs.classes):
         raise ValueError(
-            f"probabilityCol: column {name!r} comes from a Spark ML model, which orders classes by their label, but "
+            f"probabilityCol: column {name!r} comes from a step that orders classes by their label, but "
             f"the costs have them as {listing(costs.classes)}. Write the costs' classes in rising order."
         )
     shares = [raw[label] for label in range(classes)]

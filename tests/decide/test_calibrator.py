@@ -5,7 +5,7 @@ from pyspark.sql import functions as F
 from sklearn.calibration import _SigmoidCalibration
 from sklearn.isotonic import IsotonicRegression
 
-from spark_costsens import Calibrator
+from spark_costsens import BayesDecider, Calibrator, CostMatrix
 from tests.tables import THREE_CLASSES, by_id, payments
 
 
@@ -27,6 +27,16 @@ def test_weighted_isotonic_on_repeated_scores_agrees_with_scikit_learn(payments_
     expected = IsotonicRegression().fit(scores, table.label, table.amount).predict(scores)
     rows = payments_table.withColumn("s", F.expr("floor(p * 10) / 10D"))
     assert calibrated(rows, method="isotonic", weightCol="amount").to_numpy() == pytest.approx(expected)
+
+
+def test_the_probability_of_label_1_is_not_taken_for_that_of_another_positive_class(payments_table):
+    costs = CostMatrix.binary(fp=1, fn=2, positive=0)
+    by_label = Calibrator(inputCol="p").fit(payments_table).transform(payments_table)
+    with pytest.raises(ValueError, match="Pass the costs to the Calibrator too"):
+        BayesDecider(costs=costs, probabilityCol="p").transform(by_label)
+    assert calibrated(payments_table.withColumn("s", F.col("p")), costs=costs).mean() == pytest.approx(
+        13 / 15, abs=0.01
+    )
 
 
 def test_many_classes_in_a_vector(payments_table):
