@@ -22,8 +22,10 @@ WATCHED_SHARE = 0.1
 _ROWS_FOR_BINS = 100_000
 # Thread start-up outweighs the work on fewer rows.
 _ROWS_FOR_THREADS = 20_000
-# The last tenth of the rounds may lower the loss by this share in a fit that has converged.
-_SETTLED = 0.02
+# A fit has converged if its last rounds lower the loss by less than this share for each whole step that they take.
+_SETTLED = 0.03
+# Where the classes separate, the loss falls for ever. Below this share of the stakes, that no longer matters.
+_NEGLIGIBLE = 0.05
 # Of the rounds for the expected cost, at most this share opens with the cross-entropy.
 _OPENING_SHARE = 0.8
 # The expected cost reads the margins times this. On the opening's soft shares it would drift to the commoner action.
@@ -78,9 +80,10 @@ def _alone(values: Array) -> Array:
 def _boost(records: Array, watched: Sequence[Array], plan: BoostingPlan, threads: int, pool: Pool) -> Boosted:
     stakes = _scaled(np.ascontiguousarray(records["stakes"].T), pool)
     settings = _settings(plan, pool(plan.loss.opening(stakes).sum(axis=1, dtype=float)), threads)
-    at_stake = stakes.any(axis=0)
+    sizes = stakes.max(axis=0).astype(float)
+    watched_stake, whole_stake = pool(np.array([sum(sizes @ mask for mask in watched), sizes.sum()]))
     # With nothing at stake among the watched rows, their loss could not tell when to stop.
-    can_watch = bool(pool(np.array([float(sum((mask & at_stake).sum() for mask in watched))]))[0])
+    can_watch = bool(watched_stake > 0)
     watched = watched if can_watch else [np.zeros(len(records), dtype=bool)]
     growers = [_Grower(records["features"], stakes, mask, can_watch, settings) for mask in watched]
 
@@ -105,8 +108,9 @@ def _boost(records: Array, watched: Sequence[Array], plan: BoostingPlan, threads
         sharpness = _SHARPNESS
     history = grow(plan.loss, _alone, sharpness, plan.trees - opened)
     trees = max(opened + int(np.argmin(history)), 1) if can_watch else plan.trees
-    rounds = len(history) - 1
-    is_falling = history[-1] < (1 - _SETTLED) * history[rounds - _tenth(rounds)]
+    last = _tenth(len(history) - 1)
+    level = max(history[-1], _NEGLIGIBLE * (watched_stake or whole_stake))
+    is_falling = history[-1 - last] - history[-1] > _SETTLED * level * plan.step * last
     members = tuple(BoosterPredictor.of(grower.booster[:trees]) for grower in growers)
     return Boosted(members, trees, trees < plan.trees or not is_falling)
 

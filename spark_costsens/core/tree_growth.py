@@ -21,6 +21,8 @@ from spark_costsens.core.tree_bins import Bins
 IMPURITIES = ("cost", "gini")
 # A level whose histograms are larger takes several passes.
 MAX_HISTOGRAM_BYTES = 48 * 2**20
+# Each pass takes the trees so far to the executors, which must stay under 100 MB.
+MAX_NODES = 350_000
 # Histograms are searched in pieces of about so many values.
 _SEARCHED_AT_ONCE = 200_000
 
@@ -103,6 +105,11 @@ def grow(total: Summer, bins: Bins, plan: GrowthPlan) -> Trees:
     nodes_a_pass = max(MAX_HISTOGRAM_BYTES // (8 * plan.tried * bins.size * (plan.actions + 2)), 1)
 
     for depth in range(plan.depth):
+        if len(lefts) > MAX_NODES:
+            raise ValueError(
+                f"The trees have {len(lefts):,} nodes at depth {depth}, and may have {MAX_NODES:,} before their last "
+                f"level. Set maxDepth to {depth} or less, raise minInstancesPerNode, or grow fewer trees."
+            )
         goes_right = np.where(codes == codes[-1], missing_right[:, None], codes > cuts[:, None])
         moves = np.where(lefts[:, None] > 0, lefts[:, None] + goes_right, np.arange(len(lefts))[:, None])
         tried = np.array([np.sort(random.choice(width, plan.tried, replace=False)) for _ in nodes])

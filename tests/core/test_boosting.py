@@ -51,6 +51,13 @@ def test_noise_stops_early_and_too_few_rounds_do_not_converge():
         assert (result.converged, result.trees, len(result.members)) == (False, 3, 5 if patience else 1)
 
 
+def test_a_tiny_step_has_not_converged_and_separated_classes_have():
+    frame = payments()
+    sample = sample_of(frame.assign(x=frame.label), features=["x", "amount"])
+    assert not boosted(sample, sample, step=1e-3)[0].converged
+    assert boosted(sample, sample, trees=100)[0].converged
+
+
 def test_the_currency_changes_nothing():
     frame, size = payments(), 2.0**200
     plain, dear = sample_of(frame), CostMatrix.binary(fp=5 * size, fn="loss", tp=5 * size)

@@ -82,6 +82,9 @@ def test_a_level_is_one_pass_and_neither_blocks_nor_more_passes_change_a_bit(mon
     np.testing.assert_equal(vars(found), vars(expected))
     monkeypatch.setattr(tree_growth, "MAX_HISTOGRAM_BYTES", 15_000)
     np.testing.assert_equal(vars(grown(sample, 3, **forest)[1]), vars(expected))
+    monkeypatch.setattr(tree_growth, "MAX_NODES", 12)
+    with pytest.raises(ValueError, match="Set maxDepth to 2 or less"):
+        grown(sample, 3, **forest)
 
 
 def test_rare_positives_do_not_stall_the_root_and_rules_read_plainly():
