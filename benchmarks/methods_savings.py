@@ -1,16 +1,29 @@
 """What weighting, resampling and MetaCost save on the public tables, with the default classifier.
 
-python -m benchmarks.methods_savings FOLDER [--tables NAME ...] [--methods NAME ...] [--max-rows N]
+python -m benchmarks.methods_savings FOLDER [--tables NAME ...] [--methods NAME ...] [--max-rows N] [--splits N]
 """
 
 import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
 
 from benchmarks.harness import session, timed
 from benchmarks.public_tables import TWO_CLASS, PublicTable
 from spark_costsens import CostMatrix, CostSensitiveClassifier, MetaCost, RescaledClassifier
+
+
+@dataclass(frozen=True)
+class FirstSplits(PublicTable):
+    count: int
+
+    def splits(self, spark: SparkSession) -> Iterator[tuple[DataFrame, DataFrame]]:
+        return islice(super().splits(spark), self.count)
 
 
 def resampled(costs: CostMatrix, **arguments: Any) -> RescaledClassifier:
@@ -32,10 +45,11 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", default=[*TWO_CLASS, "bank_marketing_drift", "kdd99"])
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--max-rows", type=int)
+    parser.add_argument("--splits", type=int, default=10, help="of each small table")
     arguments = parser.parse_args()
     spark = session(**{"spark.sql.execution.arrow.pyspark.enabled": "true", "spark.sql.shuffle.partitions": 2})
     for name in arguments.tables:
-        table = PublicTable(arguments.folder / name)
+        table = FirstSplits(arguments.folder / name, arguments.splits)
         has_two_classes = len(table.costs.classes) == 2
         figure = "savings" if has_two_classes else "mean_cost"
         # For two classes, ComplexCost is SimpleCost.

@@ -116,11 +116,14 @@ def row_weights(costs: CostMatrix, action_costs: Array, labels: Array) -> Array:
 
 def sampling_rates(weights: Array, counts: Array, sampling: str) -> Array:
     """How often, on average, a row of each class appears in a sample that stands in for the class `weights`."""
-    present = weights[counts > 0]
-    unit = {"over": present.min(), "both": weights @ counts / counts.sum()}.get(sampling, present.max())
-    rates = weights / unit
+    rates = weights / sampling_unit(weights[counts > 0], counts[counts > 0], sampling)
     check_growth(rates @ counts / counts.sum(), rates[counts > 0].max(), sampling)
     return rates
+
+
+def sampling_unit(weights: Array, counts: Array, sampling: str) -> float:
+    """The weight of a row that appears just once."""
+    return float({"over": weights.min(), "both": weights @ counts / counts.sum()}.get(sampling, weights.max()))
 
 
 def rounded_counts(wanted: Array) -> Array:

@@ -78,6 +78,8 @@ class Urn:
         bins = every_bin[every_bin["most"] > 0]
         if bins.empty:
             raise ValueError(NOTHING_AT_STAKE)
+        if bins["label"].nunique() < every_bin["label"].nunique():
+            warnings.warn("One class is left out of the sample, as no mistake on it costs anything.", stacklevel=2)
         labels, most = bins["label"].to_numpy(), bins["most"].to_numpy()
         unit = rejection_unit(labels, most, bins["rows"].to_numpy())
         expected = self._class_totals(labels, bins["mass"].to_numpy() / unit)

@@ -20,7 +20,7 @@ from spark_costsens.core.rescaling import (
     dealt_copies,
     rejection_unit,
     row_weights,
-    sampling_rates,
+    sampling_unit,
     with_copies,
 )
 from spark_costsens.core.storage import stored
@@ -83,8 +83,7 @@ class LocalRescaling:
             copies = self._dealt(_rejection_rates(weights, rows.labels), rows.labels)
             training = with_copies(rows._replace(weights=None), copies, isinstance(self._learner, DefaultBooster))
         else:
-            # Each row is a cell of its own, with its class's weight.
-            copies = self._dealt(sampling_rates(stakes, np.ones(len(stakes)), self._sampling), rows.labels)
+            copies = self._dealt(stakes / sampling_unit(stakes, np.ones(len(stakes)), self._sampling), rows.labels)
             training = with_copies(rows, copies, isinstance(self._learner, DefaultBooster))
         predictor = self._learner.fit(training, num_classes, self._table.seed)
         return predictor, np.bincount(rows.labels, copies, minlength=num_classes)

@@ -91,6 +91,11 @@ def test_rejection_loses_no_class(rows):
     assert sizes(sample, "label") == {0: 1, 1: 100}
 
 
+def test_a_class_that_weighs_nothing_is_not_dropped_in_silence(rows):
+    with pytest.warns(UserWarning, match="left out"):
+        resample(rows.withColumn("amount", F.lit(2)), costs=PER_ROW, sampling="rejection")
+
+
 def test_an_empty_table_stays_empty(rows):
     assert resample(rows.where("id < 0")).collect() == []
 

@@ -101,6 +101,15 @@ def test_inconsistent_costs_are_learned_one_against_one(spark, groups, on_spark,
     assert [row.prediction for row in model.transform(groups).collect()] == [0, 2, 1, 0]
 
 
+def test_a_small_sample_of_a_large_class_does_not_count_as_oversampling(spark, groups):
+    rows = with_features(
+        spark.range(100_000, numPartitions=1).selectExpr("id", "int(id < 100) AS label", "int(id < 100) AS x")
+    )
+    model = fit(rows, costs=CostMatrix.binary(fp=1, fn=2), sampling="over", maxRows=200)
+    assert model.summary.rows_used <= 201
+    assert scores(model, groups) == [0, 1, 1, 1]
+
+
 def test_a_class_never_worth_flagging_gives_a_constant_model_and_a_warning(rows, groups):
     with pytest.warns(UserWarning, match="never chooses"):
         model = fit(rows.withColumn("amount", F.lit(2)), costs=PER_ROW)
