@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from spark_costsens.core.arrays import Array
+from spark_costsens.core.calibration import logit
 from spark_costsens.core.score_bins import Bins, Focus, running
 from spark_costsens.core.sweep import Cheapest, cheapest_edges
 from spark_costsens.core.uncertainty import interval_of_rate
@@ -105,10 +106,15 @@ class Reliability:
     calibration_error: float
 
     @classmethod
-    def of(cls, bins: Bins, bands: int = 12) -> "Reliability":
-        """Bands are quantiles of the rows and of the positives together, so that rare positives get several."""
+    def of(cls, bins: Bins, bands: int = 15) -> "Reliability":
+        """Bands are quantiles of the rows, of the positives, and of the log-odds, in equal parts.
+
+        Rows alone would put all rare positives in one band, and skip the middle range where decisions change.
+        """
         middle, negative = bins.low / 2 + bins.high / 2, bins.weight - bins.positive
-        share = sum(np.nan_to_num(ratio(part, part.sum())) for part in (bins.weight, bins.positive)) / 2
+        odds = logit(np.clip(middle, 1e-4, 1 - 1e-4))
+        measures = (bins.weight, bins.positive, np.abs(np.diff(odds, prepend=odds[0])))
+        share = sum(np.nan_to_num(ratio(part, part.sum())) for part in measures) / 3
         band = np.unique(np.floor((np.cumsum(share) - share / 2) * bands), return_inverse=True)[1]
         parts = (bins.rows, bins.weight, bins.positive, middle * bins.weight)
         rows, weight, positive, expected = (np.bincount(band, part) for part in parts)

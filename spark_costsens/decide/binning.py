@@ -13,8 +13,8 @@ from spark_costsens.core.score_bins import Bins, Goal, bin_columns, by_group, re
 from spark_costsens.decide.scored_rows import ScoredRows
 from spark_costsens.engine.batches import collect_arrow, shipped
 
-# Bins of the first pass are 1/512 to 1/256 of their score wide.
-_SIGNIFICANT_BITS = 9
+# Bins of the first pass are 1/128 to 1/64 of their score wide.
+_SIGNIFICANT_BITS = 7
 # The most numbers that a later pass brings to the driver: 64 MB.
 _VALUES_A_PASS = 8_000_000
 _MOST_BINS_OF_GROUPS = 3_000_000
@@ -23,6 +23,11 @@ NO_ROWS = "The table has no rows (with a weight above 0). An empty table has no 
 
 
 def first_bin(score: str = "score", bits: int | None = None) -> str:
+    """A long for each bin. Hashed, since Spark's quick aggregation reads only a key's last bits, which here are 0."""
+    return f"xxhash64({leading_bits(score, bits)})"
+
+
+def leading_bits(score: str, bits: int | None = None) -> str:
     """The score rounded to its leading bits by Veltkamp's split, which keeps their order.
 
     Such bins are as fine near 0 as near 1, need no pass to find the range, and cost less than a logarithm.
@@ -34,19 +39,19 @@ def first_bin(score: str = "score", bits: int | None = None) -> str:
     return f"({large} - ({large} - {small}))"
 
 
-def bin_sums(scenarios: int) -> list[Column]:
+def bin_sums(scored: ScoredRows) -> list[Column]:
     """The aggregates of `ScoredRows` that make `bin_columns`."""
     sums = ["min(score)", "max(score)", "double(min(score) < max(score))", "double(count(1))"]
-    sums += ["sum(weight)", "sum(positive)"]
-    for index in range(scenarios):
+    sums += ["sum(weight)" if scored.is_weighted else "double(count(1))", "sum(positive)"]
+    for index in range(scored.scenarios):
         flagged, passed = f"flagged{index}", f"passed{index}"
         sums += [f"sum({flagged})", f"sum({passed})", f"sum(least({flagged}, {passed}))"]
-    return [F.expr(f"{value} AS `{name}`") for value, name in zip(sums, bin_columns(scenarios), strict=True)]
+    return [F.expr(f"{value} AS `{name}`") for value, name in zip(sums, bin_columns(scored.scenarios), strict=True)]
 
 
 def binned(scored: ScoredRows, *keys: str | Column) -> DataFrame:
     """The first pass: `keys`, `bin` and `bin_columns`."""
-    return scored.rows.groupBy(*keys, F.expr(f"{first_bin()} AS bin")).agg(*bin_sums(scored.scenarios))
+    return scored.rows.groupBy(*keys, F.expr(f"{first_bin()} AS bin")).agg(*bin_sums(scored))
 
 
 def collect_bins(bins: DataFrame, scenarios: int, key: str = "bin") -> tuple[Array, Array]:
@@ -149,7 +154,7 @@ class _Refiner:
         inside = rows.selectExpr("*", f"{first_bin()} AS bin").join(F.broadcast(wanted), ["group", "bin"])
         part = F.expr("IF(whole, score, rint((score - start) / (stop - start) * (parts - 1))) AS part")
         finer = inside.where("score BETWEEN start AND stop").groupBy("group", "start", part)
-        keys, values = collect_bins(finer.agg(*bin_sums(self.scored.scenarios)), self.scored.scenarios, "group")
+        keys, values = collect_bins(finer.agg(*bin_sums(self.scored)), self.scored.scenarios, "group")
         read, asked = dict(by_group(keys, values)), dict(by_group(groups[parts > 0], np.concatenate(places)[parts > 0]))
         if read.keys() != asked.keys():
             raise _changed()

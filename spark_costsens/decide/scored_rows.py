@@ -62,6 +62,7 @@ class ScoredRows:
 
     rows: DataFrame
     scenarios: int
+    is_weighted: bool = True
 
     @classmethod
     def read(
@@ -93,7 +94,8 @@ class ScoredRows:
         positive = "IF(is_positive, weight, 0D)" + kept_checks(slots)
         rows = df.select(*(value.alias(name) for name, value in checked.items()))
         rows = rows if weightCol is None else rows.where("weight > 0")
-        return cls(rows.selectExpr("score", "weight", f"{positive} AS positive", *money, *carried), len(scenarios))
+        rows = rows.selectExpr("score", "weight", f"{positive} AS positive", *money, *carried)
+        return cls(rows, len(scenarios), weightCol is not None)
 
     def with_rows(self, rows: DataFrame) -> "ScoredRows":
         return replace(self, rows=rows)

@@ -22,6 +22,14 @@ class PricedRows:
     rows: DataFrame
     # The actions that compete to be the baseline; None stands for the decisions in baselineCol.
     baselines: list[str | None]
+    # The checked rows before pricing, and their column for each of the costs' expressions.
+    inputs: DataFrame
+    slots: dict[str, str]
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The money whose products give the variance of the savings."""
+        return [("cost", "cost"), *((other, name) for name in self.baseline_names for other in ("cost", name))]
 
     @property
     def baseline_names(self) -> list[str]:
@@ -71,7 +79,7 @@ def price_rows(
     weighted = [f"({value}) * weight AS {name}" for name, value in money.items()]
     rows = df.select(*(value.alias(name) for name, value in checked.items()))
     names: list[str | None] = [costs.actions[index] for index in actions] if baselineCol is None else [None]
-    return PricedRows(rows.selectExpr("action", "label", "weight", *carried, *weighted), names)
+    return PricedRows(rows.selectExpr("action", "label", "weight", *carried, *weighted), names, rows, slots)
 
 
 def _chosen(action: str, cells: Cells, slots: dict[str, str]) -> str:

@@ -54,7 +54,8 @@ def cost_by_threshold(curve: Curve, score_name: str = "score") -> "Figure":
     axes.plot(x[shown], costs[shown], color=BLUE, linewidth=2, label="one threshold for all rows")
     axes.axhline(baseline, linestyle="--", color=GREY, label=f"{policy}: {money(baseline)}")
     in_view = x[max(np.argmax(costs <= top) - 1, 0) : len(costs) - np.argmax(costs[::-1] <= top) + 1]
-    if chosen.name != "cheapest":
+    # A tuned threshold may lie inside a bin, and beat every edge.
+    if chosen.threshold is None or costs[best] < chosen.cost - 1e-9 * abs(chosen.cost):
         label = f"cheapest ({_threshold(bins.thresholds()[best])}): {money(costs[best])}"
         axes.plot(x[best], costs[best], "D", color=BLUE, markeredgecolor="white", markersize=7, label=label)
     if chosen.threshold is None:

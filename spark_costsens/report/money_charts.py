@@ -54,8 +54,9 @@ def sensitivity(table: pd.DataFrame) -> "Figure":
     axes.barh(places, regret, height=0.6, left=cost, color=ORANGE, label="regret of keeping the one for your costs")
     for place, row in enumerate(table.itertuples()):
         best = f"{row.threshold:.3g}" if np.isfinite(row.threshold) else "none" if row.threshold > 0 else "all"
-        note = f"  {'best at' if np.isfinite(row.threshold) else 'flag'} {best}\n  regret {money(row.regret)}"
-        axes.text(max(row.total_cost + row.regret, 0), place, note, va="center", fontsize=8.5, color=INK)
+        note = f"{'best at' if np.isfinite(row.threshold) else 'flag'} {best}\nregret {money(row.regret)}"
+        end = (max(row.total_cost + row.regret, 0), place)
+        axes.annotate(note, end, (6, 0), textcoords="offset points", va="center", fontsize=8.5, color=INK)
     names = [_factor(name) if isinstance(name, float) else wrapped(name) for name in table["scenario"]]
     axes.set_yticks(places, names, **LITERAL)
     axes.invert_yaxis()

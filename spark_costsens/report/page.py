@@ -61,6 +61,9 @@ def write_report(
     label_field(df, labelCol)
     decided = model.transform(df)
     columns = (labelCol, decider.prediction_column(decided), weightCol)
+    if columns[1] != "decision":
+        # A stock model adds neither, so these would be the table's own and say nothing of its decisions.
+        decided = decided.drop("score", "expected_cost")
     summary = None
     if baseline is not None or baselineCol is not None or entityCol is not None:
         if baselineCol is not None and str(baselineCol).lower() in ("prediction", "decision"):

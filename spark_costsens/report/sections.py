@@ -72,7 +72,10 @@ def _tiles(summary: CostSummary, curve: Curve | None, costs: CostMatrix) -> dict
         tiles["mean benefit of a row"] = money(summary.mean_benefit)
     cells = summary.confusion
     acted = cells["weight"][cells["action"] != costs.default_action].sum() / cells["weight"].sum()
-    tiles[f"of rows not left at “{costs.default_action}”"] = share(acted)
+    other = (
+        f"“{costs.actions[1 - costs._default]}”" if len(costs.actions) == 2 else f"other than “{costs.default_action}”"
+    )
+    tiles[f"of rows got {other}"] = share(acted)
     if curve is not None and curve.chosen is not None and curve.has_both_classes:
         tiles["of positives caught"] = share(curve.chosen.recall)
         tiles["of flags were right"] = share(curve.chosen.precision)
@@ -84,8 +87,7 @@ def chart_sections(found: Survey, costs: CostMatrix) -> list[Section]:
     sections = [
         Section(
             "Where the money went",
-            "Each cell is what one decision cost on the rows of one true class. The darkest is where most is left to "
-            "gain.",
+            "Each cell is what one decision cost on the rows of one true class. The darker, the dearer.",
             figure=money_charts.confusion(found.summary.confusion),
             wide=len(costs.classes) > 6,
         )

@@ -59,13 +59,13 @@ def survey(
     if scored is None:
         grouped = priced.rows.groupBy("action", "label").agg(*sums)
     else:
-        bins = F.expr(f"IF(weight > 0, {first_bin(bits=None if two_classes else 6)}, NULL) AS bin")
-        grouped = scored.rows.groupBy("action", "label", bins).agg(*sums, *bin_sums(scored.scenarios))
+        bins = F.expr(f"IF(weight > 0, {first_bin(bits=9 if two_classes else 6)}, 0) AS bin")
+        grouped = scored.rows.groupBy("action", "label", bins).agg(*sums, *bin_sums(scored))
     cells = collect_arrow(grouped).to_pandas()
     summary = summary or summary_of(_summary_cells(cells), costs, priced.baselines)
     if scored is None:
         return Survey(summary)
-    cells = cells[cells["bin"].notna()]
+    cells = cells[cells["weight"] > 0]
     if not two_classes:
         return Survey(summary, reliability=Reliability.of(pooled(cells, bin_columns(0))))
     counted = scored.with_rows(scored.rows.where("weight > 0"))

@@ -151,7 +151,7 @@ def test_reliability_tells_calibrated_scores_from_halved_ones():
     right, halved = (curves.Reliability.of(exact_bins(table.assign(score=table["score"] * k))) for k in (1, 0.5))
     assert right.brier == pytest.approx(brier_score_loss(table["label"], table["score"], sample_weight=table["weight"]))
     assert right.calibration_error < 0.01
-    assert ((right.low <= right.predicted) & (right.predicted <= right.high)).sum() >= 10
+    assert ((right.low <= right.predicted) & (right.predicted <= right.high)).mean() >= 0.8
     assert halved.calibration_error == pytest.approx(table["score"].mean() / 2, abs=0.005)
 
 

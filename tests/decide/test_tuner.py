@@ -41,10 +41,10 @@ def test_every_shape_of_scores_as_a_group_equals_brute_force(spark, seed, min_re
 
 def test_first_bins_keep_the_order_of_all_doubles(spark):
     bits = np.random.default_rng(0).integers(0, 0x7FF0 << 48, 3000).view(float)
-    near_a_cut = 1 + 2.0**-9 + np.arange(-50, 50) * 2.0**-52
+    near_a_cut = 1 + 2.0**-7 + np.arange(-50, 50) * 2.0**-52
     scores = np.r_[bits, near_a_cut, np.linspace(0, 1e-290, 500), 5e-324, np.finfo(float).max]
     rows = spark.createDataFrame(pd.DataFrame({"score": np.r_[scores, -scores]}))
-    bins = rows.selectExpr("score", f"{binning.first_bin()} AS bin").toPandas().sort_values("score")["bin"]
+    bins = rows.selectExpr("score", f"{binning.leading_bits('score')} AS bin").toPandas().sort_values("score")["bin"]
     assert np.isfinite(bins).all() and bins.is_monotonic_increasing
 
 

@@ -88,6 +88,13 @@ def test_entities_are_the_units_against_todays_decisions_whole_and_by_group(rows
         assert figures.savings_interval == interval(*money)
 
 
+def test_few_and_many_expressions_give_the_same_summary(rows):
+    spelled_out = CostMatrix.binary(fp="2 + 3", fn="amount", tp="1 + 4", tn="1 - 1")
+    few, many = (summarize_costs(rows, c, weightCol="weight", baselineCol="today") for c in (PER_ROW, spelled_out))
+    assert (few.saved, *few.savings_interval) == pytest.approx((many.saved, *many.savings_interval))
+    pd.testing.assert_frame_equal(few.confusion, many.confusion)
+
+
 def test_groups_share_the_baseline_and_add_up(rows):
     rows = rows.withColumn("a.b", F.expr("IF(id < 100 AND label = 0, NULL, shop)"))
     whole = summarize_costs(rows, PER_ROW)
