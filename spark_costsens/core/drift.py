@@ -25,31 +25,38 @@ MOST_VECTOR_SLOTS = 500
 @stored("moments")
 @dataclass(frozen=True)
 class Moments:
-    """A measure's weighted `mean`, its `variance` between rows, and the variance of that mean, `noise`."""
+    """A measure's weighted `mean`, its `variance` between rows, the variance of that mean, `noise`, and how many
+    rows of equal weight would be as informative.
+    """
 
     mean: float
     variance: float
     noise: float
+    even_rows: float = math.inf
 
     @classmethod
     def of(cls, values: Array, weights: Array) -> "Moments":
         shares = weights / weights.sum()
         mean = float(shares @ values)
         squares = (values - mean) ** 2
-        return cls(mean, float(shares @ squares), float(shares**2 @ squares))
+        return cls(mean, float(shares @ squares), float(shares**2 @ squares), float(1 / (shares @ shares)))
 
     @classmethod
     def of_sums(cls, w: float, wx: float, wxx: float, ww: float, wwx: float, wwxx: float) -> "Moments":
         """From the sums of those products of weight and value."""
         mean = wx / w
-        return cls(mean, max(wxx / w - mean**2, 0.0), max(wwxx - 2 * mean * wwx + mean**2 * ww, 0.0) / w**2)
+        noise = max(wwxx - 2 * mean * wwx + mean**2 * ww, 0.0) / w**2
+        return cls(mean, max(wxx / w - mean**2, 0.0), noise, w**2 / ww)
 
-    def errors_from(self, before: "Moments", rows: float) -> float:
+    def errors_from(self, before: "Moments") -> float:
         """How many standard errors the mean lies above `before`'s.
 
-        A few `rows` that happen to lack the rare cases would look certain, so they count as no steadier than `before`.
+        Rows that happen to lack the rare cases would look certain, so the noise is at least that of a pooled variance.
         """
-        change, noise = self.mean - before.mean, before.noise + max(self.noise, before.variance / rows)
+        # Where the rare rows were all kept and the others sampled, they are worth more than `even_rows`.
+        rows_before = max(before.even_rows, before.variance / before.noise if before.noise else 0.0)
+        pooled = before.variance / self.even_rows + self.variance / rows_before
+        change, noise = self.mean - before.mean, max(before.noise + self.noise, pooled)
         return change / math.sqrt(noise) if noise else math.copysign(math.inf, change) if change else 0.0
 
 

@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyspark
 from pyspark.sql import SparkSession
 
-from spark_costsens import core
 from spark_costsens._version import __version__
 from spark_costsens.core.arrays import Array, action_risks
 from spark_costsens.core.cost_matrix import CostMatrix
@@ -102,7 +101,8 @@ class LocalModel:
         if description["format_version"] > FORMAT_VERSION:
             raise ValueError(f"{path} has a newer format. Upgrade to spark-costsens {description['library_version']}.")
         # Each stored kind is registered by importing its module.
-        for module in ["engine.fitted", *(f"core.{found.name}" for found in pkgutil.iter_modules(core.__path__))]:
+        core = pkgutil.iter_modules(import_module("spark_costsens.core").__path__)
+        for module in ["engine.fitted", *(f"core.{found.name}" for found in core)]:
             import_module(f"spark_costsens.{module}")
         return cls(*Unpacker(blobs, tuple(trusted)).unpack(description["state"]))
 

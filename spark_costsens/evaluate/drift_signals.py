@@ -122,7 +122,7 @@ class Judge:
         size, shifts = scale([self.reference[name] for name in figures]), []
         for name, figure in figures.items():
             before, now = self.reference[name], sums.moments(name)
-            shifts.append(_Shift(figure, before.mean, now.mean, now.errors_from(before, sums.even_rows), size))
+            shifts.append(_Shift(figure, before.mean, now.mean, now.errors_from(before), size))
         return shifts
 
     def _matters(self, shift: _Shift) -> bool:
@@ -153,7 +153,7 @@ def rate(share: float) -> str:
 
 
 def _against_expected_cost(sums: Sums) -> _Shift:
-    expected, errors = sums.moments("expected_cost"), sums.moments("excess").errors_from(Moments(0, 0, 0), 1)
+    expected, errors = sums.moments("expected_cost"), sums.moments("excess").errors_from(Moments(0, 0, 0))
     return _Shift("realised cost of a row", expected.mean, sums.moments("cost").mean, errors, _cost_scale([expected]))
 
 
@@ -164,7 +164,7 @@ def _against_probabilities(sums: Sums, costs: CostMatrix, figures: list[str]) ->
         score = sums.moments("score" if len(figures) == 2 else f"score{label}")
         # The mean of p(1 - p): how much the outcomes vary if the probabilities are right.
         if_calibrated = Moments(0, max(score.mean * (1 - score.mean) - score.variance, 0), 0)
-        errors = surplus.errors_from(if_calibrated, sums.even_rows)
+        errors = surplus.errors_from(if_calibrated)
         shifts.append(_Shift(figures[label], share - surplus.mean, share, errors, scale))
     return shifts
 

@@ -70,15 +70,26 @@ def log_to_mlflow(
             if report is not None:
                 mlflow.log_text(report, "report.html")
             if local is not None:
-                mlflow.pyfunc.log_model(
-                    **{"artifact_path" if mlflow.__version__.startswith("2.") else "name": name},
-                    loader_module="spark_costsens.mlflow_loader",
-                    data_path=str(file),
-                    signature=_signature(local, df),
-                    pip_requirements=_requirements(model),
-                    registered_model_name=registeredModelName,
-                )
+                _log_model(model, local, file, df, name, registeredModelName)
             return str(run.info.run_id)
+
+
+def _log_model(
+    model: LearnedModel, local: LocalModel, file: Path, df: DataFrame | None, name: str, registered: str | None
+) -> None:
+    import mlflow
+
+    with warnings.catch_warnings():
+        # An example would put a customer's row into the store.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
+        mlflow.pyfunc.log_model(
+            **{"artifact_path" if mlflow.__version__.startswith("2.") else "name": name},
+            loader_module="spark_costsens.mlflow_loader",
+            data_path=str(file),
+            signature=_signature(local, df),
+            pip_requirements=_requirements(model),
+            registered_model_name=registered,
+        )
 
 
 def _local_if_possible(model: LearnedModel, is_required: bool) -> LocalModel | None:

@@ -18,8 +18,9 @@ def test_moments_from_sums_equal_those_from_rows(rows):
 
 def test_a_few_rows_without_the_rare_case_are_no_evidence():
     before = Moments.of(np.arange(100_000) < 1000, np.ones(100_000))
-    none_of = {rows: Moments.of(np.zeros(rows), np.ones(rows)).errors_from(before, rows) for rows in (50, 5000)}
-    assert none_of == pytest.approx({50: -0.71, 5000: -6.94}, abs=0.01)
+    none_of = {rows: Moments.of(np.zeros(rows), np.ones(rows)).errors_from(before) for rows in (50, 5000)}
+    assert none_of == pytest.approx({50: -0.71, 5000: -7.11}, abs=0.01)
+    assert before.errors_from(Moments.of(np.zeros(50), np.ones(50))) == pytest.approx(0.71, abs=0.01)
 
 
 def test_numbers_are_binned_by_weighted_deciles_with_a_bin_for_missing_values():

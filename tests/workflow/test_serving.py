@@ -172,7 +172,7 @@ def test_a_run_is_logged_to_a_local_mlflow_store(model, table, rows, explained, 
     assert "Cost report" in mlflow.artifacts.load_text(f"{run.info.artifact_uri}/report.html")
 
     served = mlflow.pyfunc.load_model("models:/fraud/1")
-    assert served.metadata.get_input_schema().input_names() == [*FEATURES, "grade", "amount"]
+    assert served.metadata.get_input_schema().input_names() == [*FEATURES, "amount", "grade"]
     assert served.metadata.get_output_schema().input_names() == ADDED
     assert_same_columns(served.predict(rows), explained)
     assert not list(tmp_path.rglob("*.pkl"))
