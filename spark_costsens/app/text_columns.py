@@ -1,5 +1,6 @@
 """Numbers and booleans out of the text columns of CSV and JSON. Every value is looked at, and none is lost."""
 
+import re
 from collections.abc import Mapping
 from enum import IntEnum
 
@@ -91,7 +92,7 @@ def _kind(name: str, seen: dict[Looks, tuple[int, str]], known: str | None) -> s
 
 
 def _way_out(value: str, known: str | None) -> str:
-    if any(sign in value for sign in ".," + _SPACES) and value.strip("+-0123456789.," + _SPACES) == "":
+    if re.fullmatch(f"[-+]?[0-9.,{_SPACES}]*[0-9]", value):
         return 'Say which sign is the decimal one: [data] decimal = "," or decimal = ".".'
     as_category = "" if known else ", or list the column in [data] categories"
     return f"Mend the value, list it in [data] missing if it stands for none{as_category}."

@@ -18,12 +18,18 @@ def log_version(section: MlflowSection, model: CostSensitiveClassifierModel, pat
 
     from spark_costsens.workflow.tracking import log_to_mlflow
 
+    # The process may be a notebook's, so its own store and experiment stay as they were.
+    uri_before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
     try:
-        if section.tracking_uri:
-            mlflow.set_tracking_uri(section.tracking_uri)
+        mlflow.set_tracking_uri(section.tracking_uri or uri_before)
+        experiment_id = None
         if section.experiment:
-            mlflow.set_experiment(section.experiment)
-        return log_to_mlflow(model, params={"model_path": path, "model_version": version})
+            found = mlflow.get_experiment_by_name(section.experiment)
+            experiment_id = found.experiment_id if found else mlflow.create_experiment(section.experiment)
+        with mlflow.start_run(experiment_id=experiment_id, nested=mlflow.active_run() is not None):
+            return log_to_mlflow(model, params={"model_path": path, "model_version": version})
     except (MlflowException, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise ValueError(f"Version {version} is stored, but MLflow did not take it: {cause}") from error
+    finally:
+        mlflow.set_tracking_uri(uri_before)

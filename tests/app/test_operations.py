@@ -43,9 +43,9 @@ def test_compare_prints_config_lines_that_match_its_ranking(site):
 
 
 def test_a_version_is_logged_to_mlflow(site, monkeypatch):
-    mlflow = pytest.importorskip("mlflow")
-    monkeypatch.chdir(site.folder)
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.chdir(site.folder)
+    mlflow = pytest.importorskip("mlflow")
     site.set(mlflow={"tracking_uri": f"sqlite:///{site.folder}/mlflow.db", "experiment": "cards"})
     site.run("retune", "--date", LAST_TRAINING_DAY)
     (run,) = mlflow.MlflowClient(f"sqlite:///{site.folder}/mlflow.db").search_runs(["1"])
