@@ -15,6 +15,7 @@ from spark_costsens.core.cost_tree import Trees
 from spark_costsens.core.encoding import TrainingEncoder
 from spark_costsens.core.losses import effective_rows, regrets
 from spark_costsens.core.records import Summer, as_records, keyed_uniform
+from spark_costsens.core.relabelling import poisson_steps
 from spark_costsens.core.sample import Sample
 from spark_costsens.core.tree_bins import Bins
 
@@ -144,8 +145,7 @@ def _slices(length: int, size: int) -> list[slice]:
 
 def bag_counts(keys: Array, tree: int, rate: float) -> Array:
     """How often each row is in a tree's bag: Poisson, and a function of the key alone."""
-    chances = np.exp(-rate) * np.cumprod(np.r_[1, rate / np.arange(1, 10)])
-    return (keyed_uniform(keys, tree) >= np.cumsum(chances)[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
+    return (keyed_uniform(keys, tree) >= poisson_steps(rate)[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
 
 
 def _histograms(level: _Level, bag_rate: float | None, records: Array) -> Array:

@@ -8,9 +8,15 @@ from spark_costsens.core.messages import listing
 from spark_costsens.decide.bayes import ReadsProbabilities
 from spark_costsens.decide.groups import Grouping
 from spark_costsens.engine import checks
-from spark_costsens.engine.columns import column, find_field, has_column, temporary
-from spark_costsens.engine.cost_columns import expression_columns, pick
-from spark_costsens.engine.decisions import ADDED_COLUMNS, least_index, with_priced_action, with_risks
+from spark_costsens.engine.columns import column, find_field, temporary
+from spark_costsens.engine.cost_columns import pick
+from spark_costsens.engine.decisions import (
+    ADDED_COLUMNS,
+    least_index,
+    refuse_costs_from_replaced_columns,
+    with_priced_action,
+    with_risks,
+)
 from spark_costsens.engine.errors import guarded
 from spark_costsens.engine.hashing import with_row_key
 from spark_costsens.engine.params import HasId, Setting, setting
@@ -46,7 +52,7 @@ class CapacityDecider(HasId, ReadsProbabilities, Transformer):
         costs, limited = self._costs, self._limited_action()
         capacity = checks.checked("capacity", self._get(self.capacity), checks.whole(0))
         groups, tie_break = self._groups(dataset), self._tie_break(dataset)
-        self._refuse_costs_from_rank(dataset)
+        refuse_costs_from_replaced_columns(dataset, costs, [RANK])
         rows, probabilities = self._with_probabilities(with_row_key(dataset, _KEY, self._get(self.idCol), 0))
         priced, risks, shares = with_risks(rows, costs, probabilities)
 
@@ -77,14 +83,6 @@ class CapacityDecider(HasId, ReadsProbabilities, Transformer):
         if name is None:
             return F.col(_KEY)
         return column(find_field(df, name, "idCol", ["number", "string", "time", "binary"]).name)
-
-    def _refuse_costs_from_rank(self, df: DataFrame) -> None:
-        if has_column(df, RANK):
-            expression_columns(df, self._costs)
-            try:
-                expression_columns(df.drop(RANK), self._costs)
-            except ValueError:
-                raise ValueError(f"The costs read the column {RANK!r}, which this step replaces. Rename it.") from None
 
 
 def _ranked(rows: DataFrame, groups: list[Column], tie_break: Column, capacity: int) -> tuple[DataFrame, Column]:

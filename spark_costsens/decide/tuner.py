@@ -18,7 +18,7 @@ from spark_costsens.decide.groups import Grouping, with_group_values
 from spark_costsens.decide.scored_rows import Scenario, ScoredRows, positive_score
 from spark_costsens.engine import checks
 from spark_costsens.engine.columns import temporary
-from spark_costsens.engine.decisions import _refuse_costs_from_replaced_columns, threshold_action, with_action
+from spark_costsens.engine.decisions import refuse_costs_from_replaced_columns, threshold_action, with_action
 from spark_costsens.engine.errors import readable_errors
 from spark_costsens.engine.fitted import StatefulModel
 from spark_costsens.engine.params import HasCosts, HasLabel, HasWeight, Setting, setting
@@ -133,7 +133,7 @@ class ThresholdTunerModel(_TunerParams, StatefulModel[_State]):
         return self._fit_result.total_cost
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        _refuse_costs_from_replaced_columns(dataset, self._costs)
+        refuse_costs_from_replaced_columns(dataset, self._costs)
         score, threshold = positive_score(dataset, self._get(self.scoreCol), self._costs), F.lit(self.threshold)
         if names := self._get(self.groupCols):
             dataset = self._with_own_thresholds(dataset, Grouping.of(dataset, names))

@@ -10,19 +10,17 @@ from pyspark.ml.regression import DecisionTreeRegressor, RandomForestRegressor
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_costsens.core.encoding import Encoder
 from spark_costsens.core.learners import DefaultBooster, LocalLearner, SklearnLearner, require_weights
 from spark_costsens.engine.checks import Expected
 from spark_costsens.engine.cost_columns import pick
 from spark_costsens.engine.params import Step
-from spark_costsens.engine.scorers import SPARK_COLUMNS, VECTOR, SparkPredictor, with_vector
-from spark_costsens.engine.training_table import TrainingTable
-from spark_costsens.engine.vectors import to_vector
+from spark_costsens.engine.scorers import SPARK_COLUMNS, VECTOR, SparkPredictor
 
 _REGRESSORS: dict[type, Any] = {
     DecisionTreeClassifier: DecisionTreeRegressor,
     RandomForestClassifier: RandomForestRegressor,
 }
+_NEUTRAL_BALANCING = {"class_weight": (None,), "scale_pos_weight": (None, 1), "is_unbalance": (None, False)}
 
 
 def any_classifier(value: Any) -> Any:
@@ -38,6 +36,20 @@ def any_classifier(value: Any) -> Any:
     if not is_classifier:
         raise Expected("an unfitted Spark ML or scikit-learn classifier, such as LogisticRegression()")
     return value
+
+
+def refuse_class_weights(classifier: Any) -> None:
+    """For methods that do not calibrate: a classifier's own balancing would multiply the costs."""
+    settings = classifier.get_params() if hasattr(classifier, "get_params") else {}
+    if isinstance(classifier, Estimator):
+        settings = {param.name: value for param, value in classifier.extractParamMap().items()}
+    for name, value in settings.items():
+        neutral = _NEUTRAL_BALANCING.get(name.rpartition("__")[2])
+        if neutral and value not in neutral:
+            raise ValueError(
+                f"classifier: its {name}={value!r} weighs the classes on top of the costs, which would count them "
+                "twice. Leave that setting out."
+            )
 
 
 def as_learner(classifier: Any) -> "LocalLearner | SparkLearner":
@@ -100,12 +112,3 @@ class SparkLearner:
         if values.get("featureSubsetStrategy", "auto") == "auto" and estimator.hasParam("numTrees"):
             values["featureSubsetStrategy"] = "sqrt" if estimator.getNumTrees() > 1 else "all"
         return regressor.copy({regressor.getParam(n): v for n, v in values.items() if regressor.hasParam(n)}), "rate"
-
-
-def vector_rows(table: TrainingTable, max_rows: int | None) -> tuple[DataFrame, Encoder | None]:
-    """The table with `VECTOR` in place of its features, and the encoder that scoring will need."""
-    if table.features.is_vector:
-        return with_vector(table.rows, table.features, None).drop(*table.features.slots), None
-    encoder = table.sample(max_rows).fit_encoder(impute=True)
-    rows = table.rows.withColumn(VECTOR, to_vector(table.encoded(encoder)))
-    return rows.drop(*table.features.slots), encoder.for_scoring

@@ -17,7 +17,7 @@ _ACTION = temporary("action")
 
 def with_risks(df: DataFrame, costs: CostMatrix, probabilities: Column) -> tuple[DataFrame, list[Column], Column]:
     """Add working columns. Returns the table, each action's expected cost, and the array of probabilities."""
-    _refuse_costs_from_replaced_columns(df, costs)
+    refuse_costs_from_replaced_columns(df, costs)
     values = {temporary(f"cost{index}"): value for index, value in enumerate(expression_columns(df, costs).values())}
     shares = F.col(temporary("shares"))
     cells = cell_columns(costs._cells, dict(zip(costs._expressions, map(F.col, values), strict=True)))
@@ -83,10 +83,12 @@ def _named_action(costs: CostMatrix) -> dict[str, Column]:
     return {"prediction": action.cast("double"), "decision": pick(action, [F.lit(name) for name in costs.actions])}
 
 
-def _refuse_costs_from_replaced_columns(df: DataFrame, costs: CostMatrix) -> None:
+def refuse_costs_from_replaced_columns(
+    df: DataFrame, costs: CostMatrix, replaced: Sequence[str] = ADDED_COLUMNS
+) -> None:
     """Or a later summary would price the rows by our output, in place of the user's column."""
     written = " ".join(costs._expressions).lower()
-    for name in ADDED_COLUMNS:
+    for name in replaced:
         if name in written and has_column(df, name):
             expression_columns(df, costs)
             try:

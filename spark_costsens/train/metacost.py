@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from spark_costsens.core.learners import require_weights
 from spark_costsens.core.relabelling import Bagging
 from spark_costsens.engine import checks
-from spark_costsens.engine.adapter import SparkLearner, as_learner
+from spark_costsens.engine.adapter import SparkLearner, as_learner, refuse_class_weights
 from spark_costsens.engine.columns import temporary
 from spark_costsens.engine.errors import readable_errors
 from spark_costsens.engine.features import Features
@@ -76,6 +76,7 @@ class MetaCost(_MetaCostParams, Learner):
 
     def _check(self) -> None:
         checks.checked("costs", self._get(self.costs), checks.cost_matrix)
+        refuse_class_weights(self._get(self.classifier))
         learner = as_learner(self._get(self.classifier))
         if self._get(self.weightCol):
             require_weights(learner)

@@ -17,7 +17,7 @@ from spark_costsens.core.rescaling import (
     sampling_rates,
 )
 from spark_costsens.engine import checks
-from spark_costsens.engine.adapter import SparkLearner, as_learner
+from spark_costsens.engine.adapter import SparkLearner, as_learner, refuse_class_weights
 from spark_costsens.engine.fitted import Fitted, HasClassifier, LearnedModel, Learner, LearnerParams
 from spark_costsens.engine.params import Setting, setting
 from spark_costsens.engine.training_table import TrainingTable
@@ -54,6 +54,7 @@ class RescaledClassifier(_RescaledParams, Learner):
         costs, sampling = self._costs, self._get(self.sampling)
         require_rescalable(costs, "Weighting or resampling")
         require_sampling_fits(costs, sampling)
+        refuse_class_weights(self._get(self.classifier))
         learner = as_learner(self._get(self.classifier))
         if self._get(self.weightCol) and not learner.takes_weights and sampling not in (None, "rejection"):
             raise ValueError(

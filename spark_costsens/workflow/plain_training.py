@@ -7,12 +7,13 @@ import numpy as np
 from spark_costsens.core.held_out import fit_held_out, latest_cut
 from spark_costsens.core.learners import LocalLearner
 from spark_costsens.core.sample import Sample
-from spark_costsens.engine.adapter import SparkLearner, vector_rows
+from spark_costsens.engine.adapter import SparkLearner
 from spark_costsens.engine.batches import cached
 from spark_costsens.engine.fitted import Fitted
 from spark_costsens.engine.scorers import ColumnScorer, LocalScorer, SparkScorer
 from spark_costsens.engine.training_summary import TrainingSummary
 from spark_costsens.engine.training_table import TrainingTable
+from spark_costsens.train.vectorizing import Vectorizer
 from spark_costsens.workflow.holding_out import TOO_FEW, hold_out, scored_sample, settle
 
 
@@ -28,11 +29,13 @@ def fit_in_one_process(table: TrainingTable, learner: LocalLearner, max_rows: in
 
 def fit_across_cluster(table: TrainingTable, learner: SparkLearner, max_rows: int | None, tune: bool) -> Fitted:
     training, held_out = hold_out(table)
-    vectors, encoder = vector_rows(training, max_rows)
-    with cached(vectors) as rows:
+    vectorizer = Vectorizer.fit(training, max_rows)
+    with cached(vectorizer(training.rows)) as rows:
         seen = np.flatnonzero(training.census.weights).tolist()
         predictor = learner.fit(rows, seen, table.num_classes, table.seed, table.is_weighted)
-    fitted = Fitted(table.features, SparkScorer(encoder, predictor), "probabilities", TrainingSummary._of(table))
+    fitted = Fitted(
+        table.features, SparkScorer(vectorizer.for_scoring, predictor), "probabilities", TrainingSummary._of(table)
+    )
     return settle(fitted, *scored_sample(held_out, fitted, max_rows), tune)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
+from xgboost import XGBClassifier
 
 from spark_costsens import CostSensitiveClassifier
 from tests.tables import PER_ROW, THREE_ACTIONS, by_id
@@ -44,6 +45,8 @@ def test_costs_that_entered_training_are_not_counted_again(payments_table):
     [
         ({"training": "loss", "classifier": LogisticRegression()}, "leave out classifier"),
         ({"training": "weight", "costs": THREE_ACTIONS}, "actions"),
+        ({"training": "weight", "classifier": LogisticRegression(class_weight="balanced")}, "count them twice"),
+        ({"training": "metacost", "classifier": XGBClassifier(scale_pos_weight=9)}, "scale_pos_weight=9"),
         ({"training": "smote"}, "training must be one of"),
     ],
 )
