@@ -46,7 +46,7 @@ def reliability(
     curve = _curve(df, costs, (scoreCol, labelCol, weightCol), threshold)
     require_probabilities(scoreCol, curve.bins.low[-1], curve.bins.high[0], "a reliability diagram")
     if threshold is None and costs is not None and costs._right_actions:
-        threshold = (curve.chosen and curve.chosen.threshold) if costs._expressions else costs.threshold()
+        threshold = curve.threshold if costs._expressions else costs.threshold()
     return curve_charts.reliability(Reliability.of(curve.bins), threshold)
 
 

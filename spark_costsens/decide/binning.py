@@ -133,12 +133,12 @@ class _Refiner:
         table = collect_arrow(self.scored.rows.where(inside))
         if not len(table):
             raise _changed()
-        plain = (table[name].to_numpy() for name in ("score", "weight", "positive"))
+        scores, weights, positive = (table[name].to_numpy() for name in ("score", "weight", "positive"))
         flagged, passed = (
             np.reshape([table[f"{name}{i}"].to_numpy() for i in range(self.scored.scenarios)], (-1, len(table))).T
             for name in ("flagged", "passed")
         )
-        return {0: (places, Bins.of_rows(*plain, flagged=flagged, passed=passed).values)}
+        return {0: (places, Bins.of_rows(scores, weights, positive, flagged, passed).values)}
 
     def _read_bins(self, waiting: dict[int, Bins]) -> dict[int, tuple[Array, Array]]:
         places = [np.flatnonzero(bins.open) for bins in waiting.values()]

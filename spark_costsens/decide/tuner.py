@@ -64,13 +64,13 @@ class ThresholdTuner(_TunerParams, Estimator):
     def _fit(self, dataset: DataFrame) -> "ThresholdTunerModel":
         scenario, names = Scenario.of(self._costs, "ThresholdTuner"), self._get(self.groupCols)
         grouping = Grouping.of(dataset, names) if names else None
-        columns = (self._get(self.scoreCol), self._get(self.labelCol), self._get(self.weightCol))
+        score, label, weight = self._get(self.scoreCol), self._get(self.labelCol), self._get(self.weightCol)
         carried = {"group": grouping.key} if grouping else {}
-        scored = ScoredRows.read(dataset, self._costs, [scenario], *columns, **carried)
+        scored = ScoredRows.read(dataset, self._costs, [scenario], score, label, weight, **carried)
         groups = grouping.collect(dataset, _GROUP) if grouping else {}
         whole = search(scored, self._goal)
         if self._goal.min_recall and not whole.positive.any():
-            raise ValueError(f"minRecall needs positive rows, but labelCol {columns[1]!r} has none.")
+            raise ValueError(f"minRecall needs positive rows, but labelCol {label!r} has none.")
         edge, cost = self._best(whole, "these rows")
         state = _State(float(whole.thresholds()[edge]), cost)
         if grouping:

@@ -49,6 +49,10 @@ class Curve:
     chosen: Point | None
 
     @property
+    def threshold(self) -> float | None:
+        return None if self.chosen is None else self.chosen.threshold
+
+    @property
     def has_both_classes(self) -> bool:
         return bool(self.bins.positive.any() and (self.bins.positive < self.bins.weight).any())
 
@@ -63,16 +67,17 @@ class Curve:
         threshold: float | None,
     ) -> "Curve":
         """`columns` are score, label and weight. The point is at `threshold`, or the decisions, or the cheapest."""
+        score, label, weight = columns
         by_decisions = threshold is None and predictionCol is not None
         carried = {"action": action_index(df, predictionCol or "", classes_of)} if by_decisions else {}
-        scored = ScoredRows.read(df, classes_of, scenarios, *columns, **carried)
+        scored = ScoredRows.read(df, classes_of, scenarios, score, label, weight, **carried)
         if not by_decisions and threshold is None:
             bins = search(scored, Smooth(STEPS))
             if not scenarios:
                 return cls(bins, None)
             edge = cheapest_edges(bins)[0]
             return cls(bins, Point.of(bins, np.arange(len(bins)) < edge, "cheapest", float(bins.thresholds()[edge])))
-        acted = F.col("action").isin(flagging(classes_of)) if by_decisions else F.col("score") >= threshold
+        acted = F.col("action").isin(flagging(classes_of)) if by_decisions else F.col("score") >= F.lit(threshold)
         cells = collect_arrow(binned(scored, acted.alias("acted"))).to_pandas()
         return cls.of_cells(scored, cells, Smooth(STEPS), threshold)
 

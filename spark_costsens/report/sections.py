@@ -103,7 +103,7 @@ def chart_sections(found: Survey, costs: CostMatrix) -> list[Section]:
 
 
 def _threshold_sections(curve: Curve) -> list[Section]:
-    is_one_threshold = curve.chosen is not None and curve.chosen.threshold is not None
+    is_one_threshold = curve.threshold is not None
     reading = (
         "The nearer the orange dot is to the bottom, the better; a flat bottom forgives a small error."
         if is_one_threshold
@@ -131,7 +131,7 @@ def _reliability_section(found: Survey) -> Section:
         figure = curve_charts.reliability(found.reliability, event="the likeliest class being wrong")
     else:
         what = "by their predicted chance of being positive"
-        figure = curve_charts.reliability(found.reliability, found.curve.chosen and found.curve.chosen.threshold)
+        figure = curve_charts.reliability(found.reliability, found.curve.threshold)
     return Section(
         "Can the probabilities be trusted?",
         f"Rows are grouped {what}. On the diagonal it happened as often as predicted; above it, more often, so the "
