@@ -37,6 +37,12 @@ def pairs() -> dict[str, tuple[Any, Any]]:
     }
 
 
+def briefly(learner: Any) -> Any:
+    """A copy that takes two steps, to warm up with."""
+    steps = ("numTrees", "n_estimators", "maxIter", "maxDepth")
+    return learner.copy({learner.getParam(name): 2 for name in steps if learner.hasParam(name)})
+
+
 def savings(decided: DataFrame) -> str:
     """By the labels, and by the true probabilities, which have no noise."""
     spent = "1 - sum(if(decision = 'flag', 5, {0} * amount)) / sum({0} * amount)"
@@ -56,8 +62,8 @@ def main() -> None:
         ours, learner = pairs()[name]
         baseline = Pipeline(stages=[VectorAssembler(inputCols=FEATURES, outputCol="features"), learner])
         with warnings.catch_warnings(action="ignore"):
-            ours.copy({ours.maxRows: WARM_UP_ROWS // 2}).fit(small)
-            baseline.fit(small)
+            briefly(ours.copy({ours.maxRows: WARM_UP_ROWS // 2})).fit(small)
+            Pipeline(stages=[baseline.getStages()[0], briefly(learner)]).fit(small)
         with driver_memory() as peak:
             seconds, model = timed(partial(ours.fit, train))
         print(f"{name}: {seconds:.1f} s, driver {peak['gb']:.2f} GB, {savings(model.transform(test))}", flush=True)

@@ -17,6 +17,9 @@ from spark_costsens.core.storage import stored
 
 # With more coefficients, measuring the curvature takes longer than the steps that it saves.
 _MOST_PRECONDITIONED = 500
+# The expected cost is flat and rough near its optimum, where a dozen more passes over a table gain nothing.
+_TABLE_TOLERANCE = {"classes": 1e-6, "actions": 1e-4}
+_TOLERANCE = 1e-6
 # A pass over the sample is cheap, so it is solved this much more finely.
 _FINER = 1e-3
 # An outlier is far if it lies beyond this quantile by more than the range between both tails.
@@ -99,10 +102,12 @@ class LinearProblem:
     loss: Loss
     penalty: float
     max_steps: int
-    tolerance: float
+    tolerance: float | None
 
     @classmethod
-    def of(cls, sample: Sample, loss: Loss, penalty: float | None, max_steps: int, tolerance: float) -> "LinearProblem":
+    def of(
+        cls, sample: Sample, loss: Loss, penalty: float | None, max_steps: int, tolerance: float | None
+    ) -> "LinearProblem":
         encoder = sample.fit_encoder(impute=True)
         scale = StandardScale.fit(sample.matrix(encoder), sample.table_weights, fenced=loss.outputs == "actions")
         if penalty is None:
@@ -119,15 +124,16 @@ class LinearProblem:
     def solve_sample(self, records: Array) -> Solution:
         outputs, width = records["stakes"].shape[1], records["columns"].shape[1]
         start, total = np.zeros((1 if outputs == 2 else outputs, width)), summer_of(records)
-        tolerance = self.tolerance * _FINER
+        tolerance = self.tolerance or _TOLERANCE
         if self.loss != CrossEntropy():
             opening = as_records(stakes=self.loss.opening(records["stakes"].T).T, columns=records["columns"])
-            start = self._descend(CrossEntropy(), start, summer_of(opening), summer_of(opening), self.tolerance).weights
-        return self._descend(self.loss, start, total, total, tolerance)
+            start = self._descend(CrossEntropy(), start, summer_of(opening), summer_of(opening), tolerance).weights
+        return self._descend(self.loss, start, total, total, tolerance * _FINER)
 
     def solve_table(self, table: Summer, records: Array) -> Solution:
         """The sample's `records` give the start and the curvature, so that few passes over the table are left."""
-        return self._descend(self.loss, self.solve_sample(records).weights, table, summer_of(records), self.tolerance)
+        tolerance = self.tolerance or _TABLE_TOLERANCE[self.loss.outputs]
+        return self._descend(self.loss, self.solve_sample(records).weights, table, summer_of(records), tolerance)
 
     def predictor(self, weights: Array) -> LinearPredictor:
         return LinearPredictor(self.scale, weights[:, :-1] / self.scale.deviations, weights[:, -1].copy())

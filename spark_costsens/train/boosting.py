@@ -127,8 +127,12 @@ class CostSensitiveBoosting(_BoostingParams, Learner):
 
     def _boost_all_rows(self, table: TrainingTable, plan: BoostingPlan) -> tuple[Boosted, TrainingEncoder]:
         workers = worker_count(table.rows.sparkSession, self._get(self.numWorkers))
-        # Only strings need rows to fit their encoding.
-        sample = table.sample(self._get(self.maxRows) if "string" in table.features.kinds else 200)
+        if "string" in table.features.kinds:
+            sample = table.sample(self._get(self.maxRows))
+        else:
+            # Numbers are passed as they are, so any one row shows their layout and spares a scan.
+            inputs = dict(zip(table.features.names, table.features.dense(table.rows, table.width), strict=True))
+            sample = table.collect(table.rows.limit(1), inputs, table.census.rows)
         encoder = sample.fit_encoder(impute=False)
         to_records = partial(boosting_records, encoder=encoder, loss=plan.loss)
         layout = to_records(sample.take(np.arange(1))).dtype

@@ -21,8 +21,10 @@ class _LinearParams(LossParams):
         "the L2 penalty on standardised coefficients; else about 1 / rows", checks.number(at_least=0), default=None
     )
     maxIter: Setting[int] = setting("the most steps of L-BFGS", checks.whole(1), default=300)
-    tol: Setting[float] = setting(
-        "stop when a step lowers the loss by less than this share", checks.number(above=0, at_most=1), default=1e-6
+    tol: Setting[float | None] = setting(
+        "the least share of the loss that a step must gain; else 1e-6, or 1e-4 for the expected cost across a cluster",
+        checks.number(above=0, at_most=1),
+        default=None,
     )
 
 
