@@ -57,8 +57,10 @@ def main() -> None:
         "sklearn": lambda: metacost(tree.DecisionTreeClassifier(max_depth=DEPTH)),
     }
     # A low maxRows makes the small table take the large one's path.
-    warm_up = MetaCost(costs=COSTS, classifier=DecisionTreeClassifier(maxDepth=3), numBags=2, idCol="id", maxRows=5000)
-    warm_up.fit(assemble(simulated(spark, WARM_UP_ROWS)))
+    warm_up = MetaCost(costs=COSTS, classifier=spark_tree(), numBags=BAGS, idCol="id", maxRows=5000)
+    small = assemble(simulated(spark, WARM_UP_ROWS))
+    warm_up.fit(small)
+    loop(small)
     for name in arguments.only:
         with driver_memory() as peak:
             seconds, model = timed(lambda name=name: fits[name]()(train))

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+# A Poisson count with a mean of 1 passes this once in a billion rows.
+_MOST_COPIES = 11
 
 
 def sigmoid(margins: Array) -> Array:
@@ -40,3 +42,8 @@ def last_argmin(values: Array) -> Array:
 def action_risks(costs: Array, probabilities: Array) -> Array:
     """(rows, actions) expected costs, from (rows, actions, classes) or (actions, classes) costs."""
     return (costs * probabilities[:, None, :]).sum(axis=2)
+
+
+def poisson_steps(mean: float) -> Array:
+    """The chances of at most 0, 1, 2, ... copies. A uniform draw gets as many copies as steps it reaches."""
+    return np.cumsum(np.exp(-mean) * np.cumprod(np.r_[1, mean / np.arange(1, _MOST_COPIES)]))

@@ -8,14 +8,7 @@ import numpy as np
 from spark_costsens.core.arrays import Array, action_risks, last_argmin
 from spark_costsens.core.tree_growth import bag_counts
 
-# A Poisson count with a mean of 1 passes this once in a billion rows.
-_MOST_COPIES = 11
 EMPTY_BAGS = "bagFraction is so small for this table that every bag is empty. Raise it."
-
-
-def poisson_steps(mean: float) -> Array:
-    """The chances of at most 0, 1, 2, ... copies. A uniform draw gets as many copies as steps it reaches."""
-    return np.cumsum(np.exp(-mean) * np.cumprod(np.r_[1, mean / np.arange(1, _MOST_COPIES)]))
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_costsens.core.arrays import Array
+from spark_costsens.core.arrays import Array, poisson_steps
 from spark_costsens.core.cost_tree import Trees
 from spark_costsens.core.encoding import TrainingEncoder
 from spark_costsens.core.losses import effective_rows, regrets
 from spark_costsens.core.records import Summer, as_records, keyed_uniform
-from spark_costsens.core.relabelling import poisson_steps
 from spark_costsens.core.sample import Sample
 from spark_costsens.core.tree_bins import Bins
 
@@ -105,6 +104,9 @@ def grow(total: Summer, bins: Bins, plan: GrowthPlan) -> Trees:
     missing_right, gains, sums = np.zeros(plan.trees, dtype=bool), np.zeros(plan.trees), np.empty(0)
     nodes_a_pass = max(MAX_HISTOGRAM_BYTES // (8 * plan.tried * bins.size * (plan.actions + 2)), 1)
 
+    # The last level's histograms of the nodes that split, where their children can be had by subtraction.
+    of_parents: Array | None = None
+
     for depth in range(plan.depth):
         if len(lefts) > MAX_NODES:
             raise ValueError(
@@ -114,15 +116,19 @@ def grow(total: Summer, bins: Bins, plan: GrowthPlan) -> Trees:
         goes_right = np.where(codes == codes[-1], missing_right[:, None], codes > cuts[:, None])
         moves = np.where(lefts[:, None] > 0, lefts[:, None] + goes_right, np.arange(len(lefts))[:, None])
         tried = np.array([np.sort(random.choice(width, plan.tried, replace=False)) for _ in nodes])
-        found = []
+        found, is_one_pass = [], len(nodes) <= nodes_a_pass
         for part in _slices(len(nodes), nodes_a_pass):
             level = _Level(columns, moves.astype(np.int32), depth, nodes[part], roots[part], tried[part])
-            histograms = total(partial(_histograms, level, plan.bag_rate))
+            if of_parents is not None and is_one_pass:
+                histograms = _by_subtraction(total, level, plan.bag_rate, of_parents, sums[:, -1])
+            else:
+                histograms = total(partial(_histograms, level, plan.bag_rate))
             pieces = _slices(len(histograms), max(_SEARCHED_AT_ONCE // histograms[0].size, 1))
             found += [_best_splits(histograms[piece], level.tried[piece], plan) for piece in pieces]
         best = _Splits(*map(np.concatenate, zip(*found, strict=True)))
 
         is_split = best.gains > 0
+        of_parents = histograms[is_split] if is_one_pass and plan.tried == width else None
         parents, children = nodes[is_split], len(lefts) + np.arange(2 * is_split.sum())
         columns[nodes], cuts[nodes], missing_right[nodes], gains[nodes] = best[:4]
         lefts[parents] = children[::2]
@@ -137,6 +143,19 @@ def grow(total: Summer, bins: Bins, plan: GrowthPlan) -> Trees:
             break
     by_node = (sums[:, : plan.actions], sums[:, plan.actions], sums[:, -1], gains)
     return Trees(plan.trees, columns, bins.thresholds(columns, cuts), missing_right, lefts, *by_node)
+
+
+def _by_subtraction(total: Summer, level: _Level, bag_rate: float | None, of_parents: Array, rows: Array) -> Array:
+    """Sum only the smaller of two siblings: the other's histogram is their parent's less that."""
+    first = len(rows) - 2 * len(of_parents)
+    pairs, at, pair_of_node = np.unique((level.nodes - first) // 2, return_index=True, return_inverse=True)
+    lefts = first + 2 * pairs
+    smaller = lefts + (rows[lefts + 1] < rows[lefts])
+    halved = level._replace(nodes=smaller, roots=level.roots[at], tried=level.tried[at])
+    histograms = total(partial(_histograms, halved, bag_rate))[pair_of_node]
+    is_larger = level.nodes != smaller[pair_of_node]
+    histograms[is_larger] = of_parents[pairs[pair_of_node[is_larger]]] - histograms[is_larger]
+    return histograms
 
 
 def _slices(length: int, size: int) -> list[slice]:

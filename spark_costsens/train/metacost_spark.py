@@ -9,8 +9,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.util import inheritable_thread_target as inheriting
 
-from spark_costsens.core.arrays import Array
-from spark_costsens.core.relabelling import EMPTY_BAGS, Bagging, Relabelling, poisson_steps
+from spark_costsens.core.arrays import Array, poisson_steps
+from spark_costsens.core.relabelling import EMPTY_BAGS, Bagging, Relabelling
 from spark_costsens.engine.adapter import SparkLearner
 from spark_costsens.engine.batches import as_rows, cached
 from spark_costsens.engine.cost_columns import total

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import poisson
 
-from spark_costsens.core.relabelling import Bagging, Relabelling, estimated_moves, poisson_steps
+from spark_costsens.core.arrays import poisson_steps
+from spark_costsens.core.relabelling import Bagging, Relabelling, estimated_moves
 from spark_costsens.core.tree_growth import bag_counts
 
 KEYS = np.arange(-50_000, 50_000)
