@@ -24,6 +24,7 @@ class ScoreHistogram:
     negative: Array
     positive_rows: int
     negative_rows: int
+    reversal_evidence: float = _REVERSAL_EVIDENCE
 
     @classmethod
     def of(cls, scores: Array, is_positive: Array, weights: Array) -> "ScoreHistogram":
@@ -43,7 +44,7 @@ class ScoreHistogram:
         negative = self.negative / self.negative.sum()
         auc = self.positive @ (np.cumsum(negative) - negative / 2) / self.positive.sum()
         error = np.sqrt((1 / self.positive_rows + 1 / self.negative_rows) / 12)
-        return bool((0.5 - auc) / error > _REVERSAL_EVIDENCE)
+        return bool((0.5 - auc) / error > self.reversal_evidence)
 
 
 def logit(probabilities: Array) -> Array:
@@ -186,9 +187,11 @@ class Calibration:
     @classmethod
     def fit_rows(cls, outputs: Array, labels: Array, weights: Array, method: str, positive: int = 1) -> "Calibration":
         classes = [positive] if outputs.shape[1] <= 2 else range(outputs.shape[1])
-        return cls.fit(
-            [ScoreHistogram.of(_scores_of(c, outputs), labels == c, weights) for c in classes], method, positive
-        )
+        histograms = [ScoreHistogram.of(_scores_of(label, outputs), labels == label, weights) for label in classes]
+        if outputs.shape[1] == 1:
+            # A score from elsewhere is as likely to run one way as the other.
+            histograms = [replace(histograms[0], reversal_evidence=0.0)]
+        return cls.fit(histograms, method, positive)
 
     def __call__(self, outputs: Array) -> Array:
         if len(self.maps) == 1:

@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from spark_costsens.core.classes import ClassValue, as_class, check_classes, class_identity
+from spark_costsens.core.classes import (
+    ClassValue,
+    are_yes_and_no,
+    as_class,
+    as_number,
+    as_truth,
+    check_classes,
+    class_identity,
+)
 from spark_costsens.core.messages import listing
 
 # A number, or a Spark SQL expression that gives one for each row.
@@ -89,22 +97,43 @@ def regrets(benefits: Cells) -> Cells:
 
 
 def rough_values(cells: Cells) -> np.ndarray:
-    """The cells as numbers, taking an expression to cost more than any constant."""
-    dear = 2 * sum(abs(cell) for row in cells for cell in row if not isinstance(cell, str)) + 1
-    return np.array([[dear if isinstance(cell, str) else cell for cell in row] for row in cells])
+    """The cells as numbers, taking an expression to be larger than any constant, and negative if it starts so."""
+    large = 2 * sum(abs(cell) for row in cells for cell in row if not isinstance(cell, str)) + 1
+
+    def rough(cell: Cell) -> float:
+        return cell if not isinstance(cell, str) else -large if cell.lstrip("( ").startswith("-") else large
+
+    return np.array([[rough(cell) for cell in row] for row in cells])
 
 
-def right_actions(actions: Sequence[str], classes: Sequence[ClassValue], cells: Cells) -> tuple[int, ...] | None:
-    """For each class, the action that is its right answer. None where actions are not classes."""
+def positive_class(classes: Sequence[ClassValue], values: np.ndarray, default: int) -> int:
+    """Of two classes: the yes, the larger number, or the text for which the default action is not the cheapest."""
+    if len(classes) > 2:
+        return 1
+    if are_yes_and_no(classes):
+        return int(bool(as_truth(classes[1])))
+    first, second = map(as_number, classes)
+    if first is not None and second is not None:
+        return int(second > first)
+    is_served = values[default] == values.min(axis=0)
+    return 0 if is_served[1] and not is_served[0] else 1
+
+
+def right_actions(
+    actions: Sequence[str], classes: Sequence[ClassValue], cells: Cells, values: np.ndarray, default: int, positive: int
+) -> tuple[int, ...] | None:
+    """For each class, the action that is its right answer, by rough `values`. None if actions are not classes."""
     if len(actions) != len(classes):
         return None
     named = [class_identity(action) for action in actions]
     if set(named) == {class_identity(value) for value in classes}:
         return tuple(named.index(class_identity(value)) for value in classes)
-    values = rough_values(cells)
     if len(classes) == 2:
-        crossed = values[1, 0] <= values[0, 0] and values[0, 1] <= values[1, 1]
-        return (1, 0) if crossed and values[1, 0] + values[0, 1] < np.trace(values) else (0, 1)
+        # Two constants are surer than a guess at an expression. With no evidence, the default action passes.
+        sureness = [1 + all(isinstance(row[label], float) for row in cells) for label in range(2)]
+        favours_first = np.sign(values[1] - values[0]) * sureness
+        evidence = favours_first[0] - favours_first[1]
+        return (0, 1) if evidence > 0 or (evidence == 0 and default == 1 - positive) else (1, 0)
     if (np.diag(values) == values.min(axis=0)).all():
         return tuple(range(len(classes)))
     cheapest = tuple(values.argmin(axis=0).tolist())

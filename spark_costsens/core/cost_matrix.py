@@ -20,6 +20,7 @@ from spark_costsens.core.cost_cells import (
     Cell,
     Cells,
     as_cell,
+    positive_class,
     read_mapping,
     regrets,
     right_actions,
@@ -50,13 +51,14 @@ class CostMatrix(ShownAsTables):
     >>> CostMatrix.binary(fp=10, fn=90).threshold()
     0.1
 
-    `defaultAction` is what happens if nobody acts; it is the first action unless named.
+    `defaultAction` is what happens if nobody acts; it is the first action unless named. `positive` is the one of two
+    classes that `score` is about: by default the yes, the larger number, or the one that the default action fails.
     """
 
-    def __init__(self, matrix: Mapping[Any, Mapping[Any, Cell]], *, defaultAction: str | None = None) -> None:
-        actions, classes, cells = read_mapping(matrix)
-        positive = 0 if are_yes_and_no(classes) and as_truth(classes[0]) else 1
-        self._fill(actions, classes, cells, defaultAction, right_actions(actions, classes, cells), positive)
+    def __init__(
+        self, matrix: Mapping[Any, Mapping[Any, Cell]], *, defaultAction: str | None = None, positive: ClassValue = None
+    ) -> None:
+        self._fill(*_parts_of(matrix, defaultAction, positive, are_benefits=False))
 
     def _fill(
         self,
@@ -97,7 +99,8 @@ class CostMatrix(ShownAsTables):
     ) -> "CostMatrix":
         """Two classes and two actions. Labels 0/1, false/true and no/yes need no `positive`.
 
-        If only one of `positive` and `negative` is named, the other is the table's one other label.
+        If only one of `positive` and `negative` is named, the other is its partner in such a pair, or else the table's
+        one other label.
         """
         if isinstance(actions, str) or len(actions) != 2 or str(actions[0]) == str(actions[1]):
             raise ValueError(f"actions must be two distinct names, to pass and to flag, but got {actions!r}.")
@@ -113,12 +116,13 @@ class CostMatrix(ShownAsTables):
         classes: Sequence[Any] | None = None,
         *,
         defaultAction: str | None = None,
+        positive: ClassValue = None,
     ) -> "CostMatrix":
         """From a square array; the actions are named after the classes, which default to 0, 1, ...
 
         `rows` has no default: both layouts are common, and a transposed matrix gives wrong answers without a sign.
         """
-        return cls(square_as_mapping(array, rows, classes), defaultAction=defaultAction)
+        return cls(square_as_mapping(array, rows, classes), defaultAction=defaultAction, positive=positive)
 
     @classmethod
     def from_benefits(
@@ -128,6 +132,7 @@ class CostMatrix(ShownAsTables):
         classes: Sequence[Any] | None = None,
         *,
         defaultAction: str | None = None,
+        positive: ClassValue = None,
     ) -> "CostMatrix":
         """From profits or margins: a square array, or {action: {class: benefit}}.
 
@@ -137,10 +142,7 @@ class CostMatrix(ShownAsTables):
             benefits = square_as_mapping(benefits, rows, classes)
         elif rows not in (None, "predicted") or classes is not None:
             raise ValueError("A mapping of benefits is always {action: {class: benefit}}: leave out rows and classes.")
-        actions, names, gains = read_mapping(benefits)
-        cells = regrets(gains)
-        positive = 0 if are_yes_and_no(names) and as_truth(names[0]) else 1
-        return cls._of(actions, names, cells, defaultAction, right_actions(actions, names, cells), positive, gains)
+        return cls._of(*_parts_of(benefits, defaultAction, positive, are_benefits=True))
 
     @classmethod
     def balanced(cls, counts: Counts) -> "CostMatrix":
@@ -152,7 +154,7 @@ class CostMatrix(ShownAsTables):
         if len(sizes) != 2 or not all(0 < size < np.inf for size in sizes):
             raise ValueError(f"counts must be the rows of two classes, both above 0, but got {counts!r}.")
         names = [as_class(name) for name in counts] if isinstance(counts, Mapping) else [0, 1]
-        if are_yes_and_no(names) and as_truth(names[0]):
+        if as_truth(names[0]) if are_yes_and_no(names) else sizes[0] < sizes[1]:
             names, sizes = names[::-1], sizes[::-1]
         return cls.binary(fp=1, fn=sizes[0] / sizes[1], negative=names[0], positive=names[1])
 
@@ -211,7 +213,7 @@ class CostMatrix(ShownAsTables):
     @property
     def _score_weights(self) -> Array:
         """Two classes: how far each action speaks for the positive class, from 0 to 1."""
-        values = rough_values(self._cells)
+        values = rough_values(self._cells) if self._benefits is None else -rough_values(self._benefits)
         leaning = values[:, 1 - self._positive] - values[:, self._positive]
         right = self._right_actions
         least, most = (right[1 - self._positive], right[self._positive]) if right else np.argsort(leaning)[[0, -1]]
@@ -292,6 +294,21 @@ class CostMatrix(ShownAsTables):
 
         costs = {f"Cost of each action (default: {self.default_action})": table(self._cells)}
         return costs if self._benefits is None else {"Benefit of each action": table(self._benefits), **costs}
+
+
+def _parts_of(matrix: Any, default_action: str | None, positive: ClassValue, are_benefits: bool) -> tuple[Any, ...]:
+    actions, classes, cells = read_mapping(matrix)
+    values = -rough_values(cells) if are_benefits else rough_values(cells)
+    default = actions.index(str(default_action)) if str(default_action) in actions else 0
+    identities = [class_identity(value) for value in classes]
+    if positive is None:
+        place = positive_class(classes, values, default)
+    elif len(classes) == 2 and class_identity(as_class(positive)) in identities:
+        place = identities.index(class_identity(as_class(positive)))
+    else:
+        raise ValueError(f"positive must be one of two classes, but got {positive!r} for {listing(classes)}.")
+    roles = (default_action, right_actions(actions, classes, cells, values, default, place), place)
+    return (actions, classes, regrets(cells), *roles, cells) if are_benefits else (actions, classes, cells, *roles)
 
 
 def _two_classes(negative: ClassValue, positive: ClassValue) -> tuple[ClassValue, ClassValue]:

@@ -15,6 +15,8 @@ from spark_costsens.core.sample import Sample, stratified_folds
 FOLDS = 5
 # Up to so many rows, five models are averaged so that no row is wasted. Above, one is as good and scores faster.
 CROSS_FIT_ROWS = 100_000
+# So are they with fewer rows than this in one of two classes, since a fifth of those could not calibrate.
+_SCARCE_ROWS = 500
 # A hold-out by time reaches further back, to half the rows at most, to have so many of each class.
 _ENOUGH_OF_A_CLASS = 30
 
@@ -46,7 +48,8 @@ def latest_cut(sample: Sample) -> float:
 def fit_held_out(sample: Sample, learner: LocalLearner, seed: int, is_weighted: bool) -> HeldOutFit:
     """Hold out the latest rows if the sample has times; else a fifth, or each fifth in turn on a small table."""
     folds = stratified_folds(sample.labels, FOLDS)
-    if sample.times is None and len(sample) <= CROSS_FIT_ROWS:
+    is_scarce = sample.num_classes == 2 and np.bincount(sample.labels).min() < _SCARCE_ROWS
+    if sample.times is None and (len(sample) <= CROSS_FIT_ROWS or is_scarce):
         return _cross_fit(sample, folds, learner, seed, is_weighted)
     is_held_out = folds == FOLDS - 1 if sample.times is None else sample.times >= latest_cut(sample)
     training, held_out = sample.take(~is_held_out), sample.take(is_held_out)

@@ -24,7 +24,7 @@ from spark_costsens.engine.columns import (
 )
 from spark_costsens.engine.errors import guarded, is_finite, readable_errors
 from spark_costsens.engine.fitted import StatefulModel
-from spark_costsens.engine.labels import class_index, label_field
+from spark_costsens.engine.labels import class_index, label_field, refuse_stock_order
 from spark_costsens.engine.params import HasCosts, HasLabel, HasWeight, Setting, setting
 from spark_costsens.engine.score_histograms import score_histograms
 from spark_costsens.engine.scorers import finished
@@ -80,6 +80,8 @@ class Calibrator(_CalibratorParams, Estimator):
         classes: tuple[ClassValue, ...] = costs.classes if costs else tuple(range(width or 2))
         if len(classes) != (width or 2):
             raise ValueError(f"inputCol has scores for {width or 2} classes, but the costs have {len(classes)}.")
+        if costs and width:
+            refuse_stock_order(dataset, find_field(dataset, self._get(self.inputCol), "inputCol"), costs, "inputCol")
         positive = costs._positive if costs else 1
         scores = self._scores(dataset, width)
         rows = dataset.select(

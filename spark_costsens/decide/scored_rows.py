@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_costsens.core.classes import are_shuffled_indices
 from spark_costsens.core.cost_cells import Cell
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.engine import checks
-from spark_costsens.engine.columns import column, find_field, is_from_stock_model, kind_of, score_column, weight_column
+from spark_costsens.engine.columns import column, find_field, kind_of, score_column, weight_column
 from spark_costsens.engine.cost_columns import expression_columns
 from spark_costsens.engine.errors import guarded, is_finite
-from spark_costsens.engine.labels import class_index, label_field
+from spark_costsens.engine.labels import class_index, label_field, stock_order_differs
 from spark_costsens.engine.vectors import to_array
 
 # For questions that need the classes but no costs.
@@ -120,7 +119,7 @@ def positive_score(df: DataFrame, name: str, costs: CostMatrix) -> Column:
     if kind_of(field.dataType) == "number":
         return score_column(df, name)
     # A Spark ML model orders classes by their label, whatever the order of the costs.
-    place = costs._positive ^ (is_from_stock_model(field) and are_shuffled_indices(costs.classes))
+    place = costs._positive ^ stock_order_differs(df, field, costs)
     both = F.when(column(field.name).isNotNull(), to_array(column(field.name), field.dataType))
     message = (f"scoreCol: column {name!r} holds ", both, ", not two finite scores. Fix or filter such rows.")
     return guarded(both[place], F.when(F.size(both) == 2, is_finite(both[place])), *message)

@@ -1,5 +1,6 @@
 """A threshold chosen by what it really cost, for scores that need not be probabilities (Sheng and Ling 2006)."""
 
+import warnings
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -18,7 +19,7 @@ from spark_costsens.decide.groups import Grouping, with_group_values
 from spark_costsens.decide.scored_rows import Scenario, ScoredRows, positive_score
 from spark_costsens.engine import checks
 from spark_costsens.engine.columns import temporary
-from spark_costsens.engine.decisions import refuse_costs_from_replaced_columns, threshold_action, with_action
+from spark_costsens.engine.decisions import threshold_action, with_action
 from spark_costsens.engine.errors import readable_errors
 from spark_costsens.engine.fitted import StatefulModel
 from spark_costsens.engine.params import HasCosts, HasLabel, HasWeight, Setting, setting
@@ -71,6 +72,8 @@ class ThresholdTuner(_TunerParams, Estimator):
         whole = search(scored, self._goal)
         if self._goal.min_recall and not whole.positive.any():
             raise ValueError(f"minRecall needs positive rows, but labelCol {label!r} has none.")
+        if not whole.positive.any() or whole.positive.sum() >= whole.weight.sum():
+            warnings.warn(f"labelCol {label!r} has only one class, so the threshold says little.", stacklevel=2)
         edge, cost = self._best(whole, "these rows")
         state = _State(float(whole.thresholds()[edge]), cost)
         if grouping:
@@ -133,7 +136,6 @@ class ThresholdTunerModel(_TunerParams, StatefulModel[_State]):
         return self._fit_result.total_cost
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        refuse_costs_from_replaced_columns(dataset, self._costs)
         score, threshold = positive_score(dataset, self._get(self.scoreCol), self._costs), F.lit(self.threshold)
         if names := self._get(self.groupCols):
             dataset = self._with_own_thresholds(dataset, Grouping.of(dataset, names))

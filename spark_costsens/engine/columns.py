@@ -19,6 +19,10 @@ COST_WEIGHTS = "cost_weights"
 RESAMPLED = "resampled"
 # Set on probabilities that were calibrated without costs, and so are ordered by label as a stock model's are.
 BY_LABEL = "by_label"
+# Set on our prediction: the actions that it counts.
+ACTIONS = "actions"
+# Set on a score that is no probability, since the costs entered its training.
+HOLDS_COSTS = "holds_costs"
 RESAMPLER_ADVICE = (
     "A CostRatioResampler in a Pipeline runs again at scoring: to resample in training alone, "
     "use RescaledClassifier(sampling=...)."
@@ -98,13 +102,17 @@ def weight_column(df: DataFrame, name: str | None) -> Column:
     return guarded(value, is_finite(value) & (value >= 0), *message)
 
 
-def marked(metadata: dict[str, Any], mark: str) -> dict[str, Any]:
+def marked(metadata: dict[str, Any], mark: str, value: Any = True) -> dict[str, Any]:
     """Column metadata with a mark added; pass it to `Column.alias` or `DataFrame.withMetadata`."""
-    return {**metadata, _MARKS: {**metadata.get(_MARKS, {}), mark: True}}
+    return {**metadata, _MARKS: {**metadata.get(_MARKS, {}), mark: value}}
 
 
 def has_mark(field: T.StructField, mark: str) -> bool:
-    return bool(field.metadata.get(_MARKS, {}).get(mark))
+    return bool(mark_of(field, mark))
+
+
+def mark_of(field: T.StructField, mark: str) -> Any:
+    return field.metadata.get(_MARKS, {}).get(mark)
 
 
 def is_from_stock_model(field: T.StructField) -> bool:

@@ -6,7 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_costsens.core.cost_matrix import CostMatrix
-from spark_costsens.engine.columns import has_column, temporary
+from spark_costsens.engine.columns import ACTIONS, has_column, marked, temporary
 from spark_costsens.engine.cost_columns import cell_columns, expression_columns, pick, total
 from spark_costsens.engine.labels import first_match
 from spark_costsens.engine.vectors import to_vector
@@ -69,6 +69,7 @@ def with_priced_action(
 
 def with_action(df: DataFrame, costs: CostMatrix, action: Column, score: Column | None) -> DataFrame:
     """Add the columns of a model without probabilities. An earlier stage's expected costs would now be wrong."""
+    refuse_costs_from_replaced_columns(df, costs)
     added = ({} if score is None else {"score": score}) | _named_action(costs)
     decided = df.withColumn(_ACTION, action).withColumns(added)
     return without_working_columns(decided).drop("expected_cost", "expected_saving")
@@ -80,7 +81,10 @@ def without_working_columns(df: DataFrame) -> DataFrame:
 
 def _named_action(costs: CostMatrix) -> dict[str, Column]:
     action = F.col(_ACTION)
-    return {"prediction": action.cast("double"), "decision": pick(action, [F.lit(name) for name in costs.actions])}
+    return {
+        "prediction": action.cast("double").alias("prediction", metadata=marked({}, ACTIONS, list(costs.actions))),
+        "decision": pick(action, [F.lit(name) for name in costs.actions]),
+    }
 
 
 def refuse_costs_from_replaced_columns(

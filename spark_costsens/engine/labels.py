@@ -13,11 +13,13 @@ from spark_costsens.core.classes import (
     are_yes_and_no,
     as_number,
     as_truth,
+    class_identity,
     class_names,
 )
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.messages import listing
 from spark_costsens.engine.columns import (
+    ACTIONS,
     RESAMPLED,
     RESAMPLER_ADVICE,
     column,
@@ -26,6 +28,7 @@ from spark_costsens.engine.columns import (
     has_mark,
     is_from_stock_model,
     kind_of,
+    mark_of,
     quoted,
 )
 from spark_costsens.engine.errors import fail
@@ -101,6 +104,33 @@ def _check_one_other_label(labels: DataFrame, name: str, classes: Sequence[Class
         )
 
 
+def stock_order_differs(df: DataFrame, field: T.StructField, costs: CostMatrix) -> bool:
+    """Whether a stock model's column numbers the classes otherwise than the costs: by label, or by a StringIndexer."""
+    if not is_from_stock_model(field):
+        return False
+    identity = as_truth if are_yes_and_no(costs.classes) else class_identity
+    wanted = [identity(value) for value in costs.classes if value is not None]
+    # Features are indexed too, and may well hold the same few numbers, or yes and no.
+    is_distinctive = any(isinstance(value, str) for value in wanted)
+    for other in df.schema.fields:
+        indexed = [
+            identity(value) for value in other.metadata.get("ml_attr", {}).get("vals", ()) if value != "__unknown"
+        ]
+        is_label = is_distinctive or "label" in other.name.lower()
+        if is_label and len(indexed) == len(costs.classes) and set(wanted) <= set(indexed):
+            return any(c is not None and identity(c) != found for c, found in zip(costs.classes, indexed, strict=True))
+    return are_shuffled_indices(costs.classes)
+
+
+def refuse_stock_order(df: DataFrame, field: T.StructField, costs: CostMatrix, argument: str) -> None:
+    if stock_order_differs(df, field, costs):
+        raise ValueError(
+            f"{argument}: column {field.name!r} comes from a step that orders classes by their label or by a "
+            f"StringIndexer, but the costs have them as {listing(costs._class_names)}. Write the costs' classes in "
+            "that step's order, or let CostSensitiveClassifier wrap the classifier."
+        )
+
+
 def action_index(df: DataFrame, name: str, costs: CostMatrix, argument: str = "predictionCol") -> Column:
     """Each row's place in `costs.actions`, from action names or, where actions are classes, from their indices."""
     indices_agree = costs._right_actions == tuple(range(len(costs.classes)))
@@ -111,13 +141,16 @@ def action_index(df: DataFrame, name: str, costs: CostMatrix, argument: str = "p
     if kind_of(field.dataType) == "string":
         matches = {index: value == action for index, action in enumerate(costs.actions)}
         allowed = f"one of the actions {listing(costs.actions)}"
-    elif not indices_agree or (is_from_stock_model(field) and are_shuffled_indices(costs.classes)):
+    elif not indices_agree or stock_order_differs(df, field, costs):
         raise ValueError(
             f"{argument}: column {name!r} holds numbers, which a stock classifier means as classes, and these costs' "
             f"actions ({listing(costs.actions)}) are not numbered the same way. Pass a column of action names, such "
             "as the `decision` that BayesDecider adds."
         )
     else:
-        matches = {index: value.cast("double") == float(index) for index in range(len(costs.actions))}
+        # Our own prediction says which actions it counts, since other costs may list the same ones in another order.
+        counted = mark_of(field, ACTIONS) or ()
+        order = counted if set(counted) == set(costs.actions) else costs.actions
+        matches = {index: value.cast("double") == float(order.index(a)) for index, a in enumerate(costs.actions)}
         allowed = f"an action's index, 0 to {len(costs.actions) - 1}"
     return first_match(matches).otherwise(fail(f"{argument}: column {name!r} holds ", value, f", not {allowed}."))

@@ -94,7 +94,7 @@ class Step(Params, MLReadable, MLWritable):
         )
         for param, value in twin._paramMap.items():
             if isinstance(value, Params):
-                twin._paramMap[param] = value.copy({p: v for p, v in extra.items() if p.parent == value.uid})
+                twin._paramMap[param] = value.copy({p: v for p, v in extra.items() if p.parent != self.uid})
         return twin
 
     def write(self) -> MLWriter:

@@ -3,22 +3,23 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_costsens.core.classes import are_shuffled_indices, as_truth
+from spark_costsens.core.classes import as_truth
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.messages import listing
 from spark_costsens.engine.columns import (
     BY_LABEL,
     COST_WEIGHTS,
+    HOLDS_COSTS,
     RESAMPLED,
     RESAMPLER_ADVICE,
     column,
     find_field,
     has_mark,
-    is_from_stock_model,
     kind_of,
 )
 from spark_costsens.engine.cost_columns import total
 from spark_costsens.engine.errors import guarded
+from spark_costsens.engine.labels import refuse_stock_order
 from spark_costsens.engine.vectors import to_array
 
 # Wide enough for probabilities that were stored as floats, or rounded to two places.
@@ -36,6 +37,11 @@ def with_probabilities(df: DataFrame, name: str, costs: CostMatrix, working: str
                 f"probabilityCol: column {name!r} holds one number a row, but the costs have {classes} classes. "
                 "Pass a Vector or an array with a probability for each."
             )
+        if has_mark(field, HOLDS_COSTS):
+            raise ValueError(
+                f"probabilityCol: column {name!r} comes from a model that was trained on the costs, so it is no "
+                "probability, and they would count twice. Use that model's decision, or put a Calibrator between."
+            )
         if has_mark(field, BY_LABEL) and as_truth(costs.classes[costs._positive]) is False:
             raise ValueError(
                 f"probabilityCol: column {name!r} is the probability of the label 1, but the costs' positive class is "
@@ -44,11 +50,7 @@ def with_probabilities(df: DataFrame, name: str, costs: CostMatrix, working: str
         both = F.array(1 - raw, raw) if costs._positive == 1 else F.array(raw, 1 - raw)
         advice = ", not a probability from 0 to 1. Fix such rows; a Calibrator turns raw scores into probabilities."
         return df.withColumn(working, value.cast("double")), guarded(both, raw.between(0, 1), *found, advice)
-    if is_from_stock_model(field) and are_shuffled_indices(costs.classes):
-        raise ValueError(
-            f"probabilityCol: column {name!r} comes from a step that orders classes by their label, but "
-            f"the costs have them as {listing(costs.classes)}. Write the costs' classes in rising order."
-        )
+    refuse_stock_order(df, field, costs, "probabilityCol")
     shares = [raw[label] for label in range(classes)]
     adds_up = (F.abs(total(shares) - 1) <= _SUM_TOLERANCE) & (F.least(*shares) >= 0)
     advice = f", not {classes} probabilities that sum to 1, one for each of the classes {listing(costs._class_names)}."

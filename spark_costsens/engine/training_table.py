@@ -15,6 +15,7 @@ from spark_costsens.core.sample import Sample, class_quotas
 from spark_costsens.engine.batches import collect_arrow, map_to_arrays
 from spark_costsens.engine.columns import weight_column
 from spark_costsens.engine.cost_columns import cell_columns, expression_columns, pick
+from spark_costsens.engine.decisions import ADDED_COLUMNS, refuse_costs_from_replaced_columns
 from spark_costsens.engine.features import MAX_DENSE_WIDTH, Features
 from spark_costsens.engine.hashing import hash_columns, id_key, told_apart, uniform
 from spark_costsens.engine.labels import class_index, label_field
@@ -95,6 +96,10 @@ class TrainingTable:
         if labelCol.lower() in (name.lower() for name in features.names):
             raise ValueError(f"The label {labelCol!r} is also a feature, which gives the answer away. Remove it there.")
         label_field(df, labelCol)
+        for argument, name in {"labelCol": labelCol, "weightCol": weightCol or ""}.items():
+            if name.lower() in ADDED_COLUMNS:
+                raise ValueError(f"{argument}: scoring would replace the column {name!r} with its own. Rename it.")
+        refuse_costs_from_replaced_columns(df, costs)
         cost_values = dict(zip(_cost_names(costs), expression_columns(df, costs).values(), strict=True))
         time = {"time": clock.value} if clock else {}
         key = {"key": id_key(df, idCol, seed)} if idCol else {}
@@ -147,7 +152,9 @@ class TrainingTable:
     def row_limit(self, max_rows: int | None) -> int:
         # A booster grows a tree for each class, so more classes get fewer rows.
         by_classes = max(2 * DEFAULT_MAX_ROWS // self.num_classes, DEFAULT_MAX_ROWS // 5)
-        return max_rows or min(by_classes, MAX_SAMPLE_VALUES // self.width)
+        # A string becomes up to 24 columns, and most become far fewer.
+        values = self.width + 5 * self.features.kinds.count("string")
+        return max_rows or min(by_classes, MAX_SAMPLE_VALUES // values)
 
     def sample(self, max_rows: int | None, quotas: Array | None = None) -> Sample:
         """Collect at most `max_rows` rows: the rare classes whole, the others at known rates; or `quotas` of each."""

@@ -34,7 +34,7 @@ def split(
     """Split into disjoint DataFrames, one for each fraction. Fractions are scaled to sum to 1.
 
     By default each class of `labelCol` (or of `label`, if the table has it) is divided in exactly these shares.
-    With `entityCol`, all rows of an entity go to one part. With `timeCol`, earlier parts hold earlier rows, equal
+    With `entityCol`, the entities are divided, whole. With `timeCol`, earlier parts hold earlier rows, equal
     times stay together, and the last `gap` before each cut is left out. Without `idCol`, rows are told apart by their
     contents, which costs a shuffle.
 
@@ -55,7 +55,7 @@ def split(
     if gap is not None:
         raise ValueError("gap needs timeCol.")
     if entityCol is not None:
-        return _between(df, uniform(id_key(df, entityCol, seed, "entityCol"), "split"), [F.lit(s) for s in shares])
+        return _by_entity(df, shares, uniform(id_key(df, entityCol, seed, "entityCol"), "split"))
     return _stratified(df, shares, labelCol or ("label" if has_column(df, "label") else None), idCol, seed)
 
 
@@ -72,6 +72,14 @@ def _fractions(value: Any) -> list[float]:
 def _between(df: DataFrame, value: Column, cuts: list[Column], gap: float = 0.0) -> list[DataFrame]:
     edges = [F.lit(-math.inf), *cuts, F.lit(math.inf)]
     return [df.where((value >= start) & (value < end - gap)) for start, end in pairwise(edges)]
+
+
+def _by_entity(df: DataFrame, shares: list[float], draw: Column) -> list[DataFrame]:
+    """The cuts come from this table's draws, which do not fill 0 to 1 if it is itself part of a split."""
+    cuts = cut_points(df.select(F.lit("").alias("group"), draw.alias("value")).distinct(), shares, 0.0, 1.0, 1)
+    if not cuts:
+        raise ValueError("The table has no rows to split.")
+    return _between(df, draw, [F.lit(cut) for cut in cuts[""]])
 
 
 def _stratified(df: DataFrame, shares: list[float], label: str | None, idCol: str | None, seed: int) -> list[DataFrame]:

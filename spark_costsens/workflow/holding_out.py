@@ -1,5 +1,6 @@
 """Rows that a learner did not see, and what they settle: calibration, a tuned threshold and the expected savings."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -60,6 +61,7 @@ def settle(fitted: Fitted, held_out: Sample, outputs: Array, tune_threshold: boo
     """Calibrate a model of probabilities, tune its threshold if asked, and note what it does on `held_out`."""
     costs, weights = held_out.costs, held_out.table_weights
     if fitted.outputs == "probabilities":
+        _warn_of_absent_classes(fitted, held_out)
         calibration = Calibration.fit_rows(
             outputs, held_out.labels, weights, _calibration_method(fitted, costs), costs._positive
         )
@@ -90,6 +92,17 @@ def _has_features_to_watch(fitted: Fitted) -> bool:
     """Not for a score, a wide vector, or one that goes to Spark's classifier as it is, which may be sparse."""
     encoder = getattr(fitted.scorer, "encoder", None)
     return encoder is not None and not (fitted.features.is_vector and encoder.columns[0].width > MOST_VECTOR_SLOTS)
+
+
+def _warn_of_absent_classes(fitted: Fitted, held_out: Sample) -> None:
+    weights = np.bincount(held_out.labels, held_out.weights, minlength=held_out.num_classes)
+    for (name, rows), weight in zip(fitted.summary.class_rows.items(), weights, strict=True):
+        if not weight:
+            warnings.warn(
+                f"Class {name!r} has {rows:,} rows, and none among those that calibrate the model, so its probability "
+                "will be 0. If it can still occur, use more rows of it, or leave out timeCol.",
+                stacklevel=2,
+            )
 
 
 def _calibration_method(fitted: Fitted, costs: CostMatrix) -> str:

@@ -66,6 +66,11 @@ def test_one_score_or_two_columns_speak_for_the_positive_class(positive):
         assert calibration.base_rates[positive] == pytest.approx(OUTCOMES.mean())
 
 
+def test_a_score_from_elsewhere_is_reversed_even_on_few_rows():
+    scores, labels = np.arange(8.0)[:, None], np.array([1, 0, 1, 0, 0, 1, 0, 0])
+    assert (np.diff(Calibration.fit_rows(scores, labels, np.ones(8), "auto")(scores)[:, 1]) < 0).all()
+
+
 def test_weights_count_as_repeated_rows():
     copies = np.where(OUTCOMES, 1, 5)
     repeated = fitted(MARGINS.repeat(copies), "platt", OUTCOMES.repeat(copies))

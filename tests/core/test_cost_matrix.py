@@ -29,6 +29,24 @@ def test_the_threshold_agrees_with_the_risks(tn, tp, false_alarm, miss, p):
         assert last_argmin(action_risks(costs.to_array(), np.array([[1 - p, p]])))[0] == (p > costs.threshold())
 
 
+@pytest.mark.parametrize(
+    ("costs", "positive", "flagging"),
+    [
+        (CostMatrix.from_benefits({"mail": {0: "-stamp", 1: "gain - stamp"}, "skip": {0: 0, 1: 0}}), 1, "mail"),
+        (CostMatrix.from_benefits({"lend": {0: "gain", 1: "-loss"}, "refuse": {0: 0, 1: 0}}), 1, "refuse"),
+        (CostMatrix({"mail": {0: 2, 1: "2 - gain"}, "skip": {0: 0, 1: 0}}), 1, "mail"),
+        (CostMatrix({"pass": {"yes": "fn", "no": "tn"}, "flag": {"yes": "tp", "no": "fp"}}), "yes", "flag"),
+        (CostMatrix({"pass": {"fraud": 100, "legit": 0}, "flag": {"fraud": 0, "legit": 5}}), "fraud", "flag"),
+        (CostMatrix({"flag": {1: 0, -1: 5}, "pass": {1: "amount", -1: 0}}), 1, "flag"),
+        (CostMatrix.from_array([[0, 1], [5, 0]], "predicted", ["bad", "good"], positive="bad"), "bad", "bad"),
+        (CostMatrix.balanced({"fraud": 100, "legit": 9900}), "fraud", "flag"),
+    ],
+)
+def test_the_positive_class_and_its_action_are_found_in_any_order(costs, positive, flagging):
+    roles = costs._two_by_two("", "")
+    assert (costs.classes[roles.positive], costs.actions[roles.flagging]) == (positive, flagging)
+
+
 def test_rows_says_how_to_read_an_array():
     assert CostMatrix.from_array([[0, 1], [5, 0]], rows="true").to_array().tolist() == [[0, 5], [1, 0]]
     assert CostMatrix.from_array(np.array([[0, 1], [5, 0]]), rows="predicted").to_array().tolist() == [[0, 1], [5, 0]]

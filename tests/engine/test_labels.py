@@ -1,8 +1,9 @@
 import pytest
 
-from spark_costsens import CostMatrix
+from spark_costsens import BayesDecider, Calibrator, CostMatrix, summarize_costs
 from spark_costsens.engine.errors import readable_errors
 from spark_costsens.engine.labels import class_index
+from tests.tables import THREE_CLASSES
 
 
 def indices(spark, labels, classes):
@@ -42,3 +43,20 @@ def test_a_class_matches_a_label_by_value(spark, labels, classes):
 def test_an_unknown_label_is_named(spark, labels, classes, message):
     with pytest.raises(ValueError, match=message):
         indices(spark, labels, classes)
+
+
+def test_a_string_indexers_order_is_not_taken_for_that_of_the_costs(spark):
+    rows = spark.range(1).selectExpr("0D AS indexed", "array(0.8, 0.1, 0.1) AS probability", "'c' AS label")
+    rows = rows.withMetadata("indexed", {"ml_attr": {"type": "nominal", "vals": ["c", "a", "b"]}})
+    rows = rows.withMetadata("probability", {"ml_attr": {"num_attrs": 3}})
+    for step in (BayesDecider(costs=THREE_CLASSES).transform, Calibrator(costs=THREE_CLASSES).fit):
+        with pytest.raises(ValueError, match="StringIndexer"):
+            step(rows)
+    in_order = CostMatrix.from_array(THREE_CLASSES.to_array(), "predicted", ["c", "a", "b"])
+    assert "decision" in BayesDecider(costs=in_order).transform(rows).columns
+
+
+def test_our_prediction_is_priced_alike_by_costs_written_in_another_order(spark):
+    rows = spark.range(1).selectExpr("0.9 AS probability", "0 AS label")
+    decided = BayesDecider(costs=CostMatrix.binary(fp=5, fn=100)).transform(rows)
+    assert summarize_costs(decided, CostMatrix({"flag": {1: 0, 0: 5}, "pass": {1: 100, 0: 0}})).total_cost == 5

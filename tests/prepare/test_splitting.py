@@ -28,6 +28,11 @@ def test_an_entity_stays_in_one_part(payments_table):
     assert first and second and not first & second and len(first | second) == 40
 
 
+def test_a_part_is_split_by_entity_again(payments_table):
+    first, _ = split(payments_table, [0.5, 0.5], entityCol="shop")
+    assert split(first, [0.75, 0.25], entityCol="shop")[1].select("shop").distinct().count() == 5
+
+
 def test_time_order_keeps_days_together_and_leaves_a_gap(spark):
     rows = spark.range(1000).withColumn("day", F.expr("date_add(DATE'2026-01-01', int(id / 100))"))
     assert ids(split(rows, [0.75, 0.25], timeCol="day", gap="2 days")) == [set(range(500)), set(range(700, 1000))]

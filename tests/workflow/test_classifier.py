@@ -98,6 +98,12 @@ def test_young_rows_are_left_out_and_the_latest_calibrate(payments_table):
     assert earlier.summary.rows == 500
 
 
+def test_a_class_that_the_latest_rows_lack_is_named(payments_table):
+    rows = payments_table.where("grade != 'c' OR id < 400")
+    with pytest.warns(UserWarning, match="Class 'c' has .* probability will be 0"):
+        classifier(costs=THREE_CLASSES, labelCol="grade", timeCol="id").fit(rows)
+
+
 def test_retuning_follows_a_jump_in_the_rate(model, new_rows):
     jumped = new_rows.where("label = 1 OR id % 4 = 0")
     scored = by_id(model.retune(jumped, CONSTANT).transform(jumped), "score", "label", "decision")
@@ -163,6 +169,8 @@ def test_cross_validation_reaches_the_wrapped_classifier(payments_table):
         ({"featuresCols": None}, r"pass featuresCols=\["),
         ({"labelCol": "fraud"}, "labelCol: the table has no column 'fraud'"),
         ({"idCol": "key", "timeCol": "id", "labelDelay": 5}, "idCol: the table has no column 'key'"),
+        ({"labelCol": "decision"}, "would replace the column 'decision'"),
+        ({"costs": CostMatrix.binary(fp=1, fn="score"), "training": "weight"}, "'score', which this step replaces"),
         ({"costs": None}, "costs must be a CostMatrix"),
         ({"scoreCol": "p"}, "leave out 'featuresCols'"),
         ({"labelDelay": "30 days"}, "need timeCol"),
@@ -173,7 +181,9 @@ def test_cross_validation_reaches_the_wrapped_classifier(payments_table):
     ],
 )
 def test_a_wrong_argument_is_refused_before_any_job(payments_table, arguments, message):
-    unreadable = payments_table.where(F.raise_error("a job ran").isNull())
+    unreadable = payments_table.selectExpr("*", "label AS decision", "amount AS score").where(
+        F.raise_error("a job ran").isNull()
+    )
     with pytest.raises(ValueError, match=message):
         classifier(**arguments).fit(unreadable)
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
-from spark_costsens import CostSensitiveClassifier
+from spark_costsens import BayesDecider, CostSensitiveClassifier
 from tests.tables import PER_ROW, THREE_ACTIONS, by_id
 
 
@@ -37,6 +37,8 @@ def test_costs_that_entered_training_are_not_counted_again(payments_table):
     model = classifier(training="weight", classifier=LogisticRegression()).fit(payments_table)
     rows = by_id(model.transform(payments_table), "score", "decision")
     assert ((rows.decision == "flag") == (rows.score >= 0.5)).all()
+    with pytest.raises(ValueError, match="count twice"):
+        BayesDecider(costs=PER_ROW, probabilityCol="score").transform(model.transform(payments_table))
     assert (model.summary.rows_used, model.summary.held_out_rows) == (1500, 300)
 
 
