@@ -79,11 +79,14 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _day(text: str) -> dt.date:
+def _day(text: str) -> dt.date | dt.timedelta:
+    """Or a distance from today, which only the config's time zone can place."""
+    if text in ("today", "yesterday"):
+        return dt.timedelta(days=0 if text == "today" else -1)
     try:
         return dt.date.fromisoformat(text)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a date such as 2026-03-14") from None
+        raise argparse.ArgumentTypeError(f"{text!r} is not a date such as 2026-03-14, today or yesterday") from None
 
 
 def _positive(text: str) -> int:

@@ -94,14 +94,20 @@ def _head(spark: SparkSession, file: str, data: DataSection) -> str:
 def _layout(head: str, place: Place, data: DataSection, wanted: Sequence[str]) -> Layout:
     if not head.strip():
         raise ValueError(f"The input {place} is empty.")
-    separator, escape, skipped = _sniff(head, place, data.separator)
+    keys, lines = {plain(name) for name in wanted}, head.splitlines(keepends=True)
+    # Titles mislead the sniffer in a short file, so it starts at the line that has the config's columns.
+    named = [len(keys.intersection(map(plain, re.split(r'[,;|\t"]', line)))) for line in lines[:100]]
+    start = 0 if data.columns else named.index(max(named))
+    separator, escape, skipped = _sniff("".join(lines[start:]), place, data.separator)
     reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
-    rows = [[cell.strip(" \t") for cell in row] or [""] for row in reader]
+    try:
+        rows = [[cell.strip(" \t") for cell in row] or [""] for row in reader]
+    except csv.Error:
+        raise ValueError(f"{place} has a quote that is never closed, or a cell of over 128 KB, near its top.") from None
     if data.columns:
         return Layout(separator, escape, data.columns, None, [_run_together(row) for row in rows[:skipped]])
 
     # The header is the first line that names the most of the config's columns.
-    keys = {plain(name) for name in wanted}
     matches = [len(keys.intersection(map(plain, row))) for row in rows[:100]]
     if not max(matches):
         raise ValueError(

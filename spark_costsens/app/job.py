@@ -1,9 +1,11 @@
 """What every command that reads rows starts from: the config with the flags applied, Spark, and the model store."""
 
+import datetime as dt
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from zoneinfo import ZoneInfo
 
 from pyspark.sql import SparkSession
 
@@ -58,7 +60,13 @@ class Job:
 
 
 def configure(options: Namespace) -> Config:
+    """The config under the flags. Also turns the flags' `today` and `yesterday` into dates."""
     config = load_config(options.config)
+    for flag in ("date", "as_of"):
+        if isinstance(distance := getattr(options, flag, None), dt.timedelta):
+            setattr(options, flag, dt.datetime.now(ZoneInfo(config.data.timezone)).date() + distance)
+    if getattr(options, "as_of", None) and not config.data.label_delay:
+        raise ValueError("--as-of tells how old each label is, so it needs [data] label_delay.")
     changes = {
         "data": {"input": options.input, "table": None} if options.input is not None else {},
         "model": {"path": options.model} if options.model is not None else {},
@@ -67,7 +75,7 @@ def configure(options: Namespace) -> Config:
         else {},
     }
     if config.data.time is None:
-        for flag in ("date", "days", "as_of"):
+        for flag in ("date", "days"):
             if getattr(options, flag, None):
                 raise ValueError(
                     f"--{flag.replace('_', '-')} needs [data] time, the column that says when a row happened."

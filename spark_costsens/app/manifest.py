@@ -25,7 +25,6 @@ def training_manifest(
     section = job.config.model
     return made | {
         "training": section.training,
-        "tune_threshold": section.tune_threshold,
         "classifier": section.classifier and section.classifier.model_dump(mode="json"),
         "seed": model.getOrDefault("seed"),
         "inputs": {"columns": source.features, "text_kinds": source.kinds, "empty": _empty(rows, source.features)},
@@ -54,6 +53,7 @@ def _how_made(
         "created_at": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
         "command": job.options.command,
         "source": source.origin | {"where": data.where},
+        "tune_threshold": model.threshold is not None,
         "timezone": data.timezone,
         "label_delay": data.label_delay,
         **model.summary.to_dict(),

@@ -29,8 +29,8 @@ def decide(job: Job, stored: StoredModel, rows: DataFrame) -> DataFrame:
     return decider.transform(decided.withColumn(day, days)).drop(day)
 
 
-def refuse_repeated_ids(rows: DataFrame, id_name: str, subject: str) -> None:
-    copies = rows.groupBy(column(id_name).alias("id")).count().where("count > 1")
+def refuse_repeated_ids(rows: DataFrame, id_name: str, subject: str, *within: str) -> None:
+    copies = rows.groupBy(column(id_name).alias("id"), *within).count().where("count > 1")
     repeated, example = copies.agg(F.count("*"), F.min("id")).collect()[0]
     if repeated:
         raise ValueError(

@@ -1,6 +1,7 @@
 """Which rows a job reads, by --date, --days, --as-of and the label delay. Days are the config's time zone's."""
 
 import datetime as dt
+from zoneinfo import ZoneInfo
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -20,7 +21,8 @@ def chosen_days(job: Job, rows: DataFrame) -> DataFrame:
     if last is None and days is None:
         return rows
     time = calendar_column(job, rows, "--date" if last else "--days")
-    last = last or rows.agg(F.max(column(time).cast("date"))).collect()[0][0]
+    if last is None and (latest := _latest(clock_of(job, rows), rows)) is not None:
+        last = dt.datetime.fromtimestamp(latest // 1e6, ZoneInfo(job.config.data.timezone)).date()
     return rows if last is None else _between(rows, time, last - ((days or 1) - 1) * _ONE_DAY, last)
 
 
@@ -29,22 +31,22 @@ def rows_to_learn_from(job: Job, rows: DataFrame, default_days: int | None = Non
     options = job.options
     if options.date:
         rows = _between(rows, calendar_column(job, rows, "--date"), None, options.date)
-    rows, too_young = settled(job, rows, _end_of(options.as_of or options.date))
+    rows, too_young = settled(job, rows, _end_of(options.as_of or options.date) or labels_taken_at(job, rows))
     if options.days:
         calendar_column(job, rows, "--days")
     days = options.days or default_days
     if days and job.config.data.time and (clock := clock_of(job, rows)).is_calendar:
-        latest = rows.agg(F.max(clock.value)).collect()[0][0]
+        latest = _latest(clock, rows)
         rows = rows.where(clock.value > (latest or 0) - clock.span(f"{days} days", "--days"))
     return rows, too_young
 
 
 def labels_taken_at(job: Job, all_rows: DataFrame) -> str | float | None:
-    """For a job that judges: the end of --as-of, or else the latest time of the whole input."""
+    """The end of --as-of, or else the latest time of the whole input."""
     if not job.config.data.label_delay or job.options.as_of:
         return _end_of(job.options.as_of)
     clock = clock_of(job, all_rows)
-    latest = all_rows.agg(F.max(clock.value)).collect()[0][0]
+    latest = _latest(clock, all_rows)
     return None if latest is None else clock.shown(latest)
 
 
@@ -77,6 +79,15 @@ def calendar_column(job: Job, rows: DataFrame, needed_by: str) -> str:
             f'Mend them, or leave them out with [data] where = "{time} IS NOT NULL".'
         )
     return time
+
+
+def _latest(clock: Clock, rows: DataFrame) -> float | None:
+    """The latest time that has come. One row with a mistyped year must not make every other look old."""
+    tomorrow = (dt.datetime.now(dt.UTC) + _ONE_DAY).timestamp() * 1e6 if clock.is_calendar else float("inf")
+    past, overall = rows.agg(F.max(F.when(clock.value <= tomorrow, clock.value)), F.max(clock.value)).collect()[0]
+    if past is not None and past != overall:
+        note(f"Warning: some rows have a {clock.name!r} in the future. They do not count as the input's latest time.")
+    return overall if past is None else past
 
 
 def _between(rows: DataFrame, time: str, first: dt.date | None, last: dt.date) -> DataFrame:

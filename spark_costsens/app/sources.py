@@ -19,7 +19,7 @@ from spark_costsens.app.text_columns import MISSING_NUMBERS, as_kind, find_kinds
 from spark_costsens.app.text_times import parsed_time
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.messages import did_you_mean, listing
-from spark_costsens.engine.columns import column
+from spark_costsens.engine.columns import column, kind_of
 
 _FORMAT_BY_SUFFIX = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], "csv"),
@@ -34,7 +34,7 @@ class Source:
     # For the manifest: where the rows are, their format, and a Delta table's version.
     origin: dict[str, Any]
     features: list[str]
-    # What each column of a text file was read as. A model keeps them, so that every night is read alike.
+    # What each column held. A model keeps them, so that every night's text file is read alike.
     kinds: dict[str, str]
 
 
@@ -51,7 +51,8 @@ def read_source(
     """The rows that `where` keeps, under the config's column names. `features` may be ["*"]."""
     roles = [name for name in (data.label, data.id, data.time) if name]
     named = [*roles, *features, *keep, *data.categories]
-    in_sql = words_in([*costs._expressions, data.where or ""])
+    # A cost may be a column's bare name, spaces and all.
+    in_sql = [*words_in([*costs._expressions, data.where or ""]), *costs._expressions]
     rows, origin = _open(spark, data, named)
     rows = spelt_as(rows, [*in_sql, *named])
 
@@ -64,6 +65,8 @@ def read_source(
     used = [name for name in rows.columns if name in {*features, *in_sql} and name not in (data.label, data.time)]
     kinds = _text_kinds(rows, used, data, kinds) if is_text else {}
     rows = _with_types(rows, kinds, data, costs, is_text)
+    found = {name: kind_of(rows.schema[name].dataType).replace("string", "text") for name in used}
+    kinds = {name: kind for name, kind in found.items() if kind in ("number", "boolean", "text")}
     return Source(_filtered(rows, data.where), origin, list(features), kinds)
 
 
@@ -150,15 +153,24 @@ def _with_types(
         if name == data.time and (type_name == "string" or (data.time_format and type_name in ("int", "bigint"))):
             return parsed_time(rows, name, data)
         if name in kinds and type_name == "string":
-            return as_kind(name, kinds[name], data)
+            value = as_kind(name, kinds[name], data)
+            return _as_category(value, type_name) if name in data.categories else value
         if name in data.categories or kinds.get(name) == "text":
-            return column(name).cast("string")
+            return _as_category(column(name), type_name)
         if name == data.label and is_text and type_name == "string":
             classes = [str(value).lower() for value in costs.classes if value is not None]
             return without_missing(column(name), [m for m in (*MISSING_NUMBERS, *data.missing) if m not in classes])
         return column(name)
 
     return rows.select(*[typed(name, type_name).alias(name) for name, type_name in rows.dtypes])
+
+
+def _as_category(value: Column, type_name: str) -> Column:
+    """5411, 5411.0 and "5411.00" are one category: a single null turns a column of integers into doubles."""
+    if type_name not in ("float", "double"):
+        return F.regexp_replace(value.cast("string"), r"^(-?\d+)\.0+$", "$1")
+    is_whole = (value % 1 == 0) & (F.abs(value) < 1e18)
+    return F.when(is_whole, value.cast("long").cast("string")).when(~F.isnan(value), value.cast("string"))
 
 
 def _filtered(rows: DataFrame, where: str | None) -> DataFrame:

@@ -6,10 +6,10 @@ from pyspark.sql import functions as F
 from spark_costsens.app.config import OutputSection
 from spark_costsens.app.job import Job
 from spark_costsens.app.nightly import refuse_repeated_ids
-from spark_costsens.app.outputs import open_output
+from spark_costsens.app.outputs import DAY, open_output
 from spark_costsens.app.sources import require_columns
 from spark_costsens.app.terminal import note
-from spark_costsens.engine.columns import column, find_field, has_column, temporary
+from spark_costsens.engine.columns import column, find_field, has_column, kind_of, temporary
 from spark_costsens.engine.decisions import ADDED_COLUMNS
 
 
@@ -27,10 +27,16 @@ def with_stored_decisions(job: Job, rows: DataFrame, where: str) -> tuple[DataFr
         own_id, their_id = own_id.cast("string"), their_id.cast("string")
     key = temporary("id")
     figures = [name for name in ("decision", "score", "expected_cost", "expected_saving") if has_column(stored, name)]
-    decisions = stored.select(their_id.alias(key), *figures)
-    joined = rows.withColumn(key, own_id).drop(*ADDED_COLUMNS).join(decisions, key).drop(key)
+    own, theirs = {key: own_id}, {key: their_id}
+    time = job.config.data.time
+    if has_column(stored, DAY) and time in rows.columns and kind_of(rows.schema[str(time)].dataType) == "time":
+        # An id, such as a customer's, may come back on another day, with another decision.
+        own[temporary("day")], theirs[temporary("day")] = column(str(time)).cast("date"), F.col(DAY).cast("date")
+    decisions = stored.select(*(value.alias(name) for name, value in theirs.items()), *figures)
+    joined = rows.withColumns(own).drop(*ADDED_COLUMNS).join(decisions, list(own))
 
-    refuse_repeated_ids(joined, id_name, f"The input, joined to {where},")
+    refuse_repeated_ids(joined, id_name, f"The input, joined to {where},", *own)
+    joined = joined.drop(*own)
     (matched, *filled), total = joined.agg(*map(F.count, figures)).collect()[0], rows.count()
     if not matched:
         raise ValueError(

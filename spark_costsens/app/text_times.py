@@ -49,9 +49,10 @@ def _only_pattern(texts: DataFrame, name: str, example: str) -> str:
         readings = [_parse(F.col("text"), pattern) for pattern in patterns]
         *unread, ambiguous = _examples(texts, *[time.isNull() for time in readings], readings[0] != readings[-1])
         if ambiguous is not None and not any(unread):
+            clock = " h:mm[:ss] a" if patterns[0].endswith("a") else "[ H:mm[:ss]]"
             raise ValueError(
                 f"Column {name!r} holds {ambiguous!r}, whose day could be its month. Set [data] time_format to "
-                + " or ".join(f'"{pattern.partition("[")[0]}[ H:mm[:ss]]"' for pattern in patterns)
+                + " or ".join(f'"{pattern.partition("[")[0]}{clock}"' for pattern in patterns)
                 + "."
             )
         if None in unread:

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from tests.app.deployment import LAST_TRAINING_DAY, on_day, realised_cost
+from tests.app.deployment import LAST_TRAINING_DAY, on_day
 
 
 def test_each_days_slots_go_to_the_rows_that_gain_most_and_evaluate_prices_that(site, payments):
@@ -18,12 +18,12 @@ def test_each_days_slots_go_to_the_rows_that_gain_most_and_evaluate_prices_that(
     assert sum(cell["rows"] for cell in confusion if cell["action"] == "flag") == 2 * 3
 
 
-def test_monitor_prices_the_settled_rows_and_watches_all(site, payments):
+def test_monitor_prices_the_settled_rows_after_training_and_watches_the_young_too(site, payments):
     site.set(data={"label_delay": "1 day"})
-    metrics = site.metrics("monitor", "--date", "2026-01-15", "--days", 2, "--as-of", "2026-01-15")
+    metrics = site.metrics("monitor", "--as-of", "2026-01-15")
     assert metrics["alerts"] == []
-    assert metrics["total_cost"] == pytest.approx(realised_cost(site.stored().merge(payments, on="tx_id")))
-    assert metrics["rows_too_young"] == len(on_day(payments, "2026-01-15"))
+    assert metrics["rows"] == len(on_day(payments, "2026-01-13")) + len(on_day(payments, "2026-01-14"))
+    assert metrics["rows_too_young"] == (payments.tx_time >= "2026-01-15").sum()
 
 
 def test_monitor_without_labels_writes_its_files_and_exits_3_when_the_scores_shift(site, payments):

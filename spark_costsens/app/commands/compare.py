@@ -9,7 +9,7 @@ from spark_costsens.app.files import write_json
 from spark_costsens.app.job import configure, started
 from spark_costsens.app.periods import rows_to_learn_from
 from spark_costsens.app.results import results_folder
-from spark_costsens.app.terminal import say, say_table, step
+from spark_costsens.app.terminal import note, say, say_table, step
 from spark_costsens.core.display import money, percent
 from spark_costsens.workflow.strategies import compare_strategies
 
@@ -17,6 +17,8 @@ from spark_costsens.workflow.strategies import compare_strategies
 def run(options: Namespace) -> None:
     config = configure(options)
     folder = results_folder(options.output) if options.output else None
+    if config.capacity:
+        note('The comparison leaves out [capacity], which works only with training = "plain".')
     with started(config, options) as job:
         source = job.read_to_learn()
         arguments = learning_arguments(job, source)

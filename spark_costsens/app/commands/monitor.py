@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from spark_costsens.app.bad_rows import priceable
 from spark_costsens.app.job import configure, started, store_with_model
+from spark_costsens.app.learnt_rows import count_learnt, in_training_period
 from spark_costsens.app.manifest import has_value
 from spark_costsens.app.nightly import decide
 from spark_costsens.app.periods import chosen_days, labels_taken_at, settled
@@ -24,6 +25,10 @@ def run(options: Namespace) -> None:
         source = job.read_for(stored)
         with step("Looking for drift"):
             rows, unpriceable = priceable(job, chosen_days(job, source.rows))
+            learnt = 0 if options.date or options.days else count_learnt(job, source, rows, stored)
+            if 0 < learnt < rows.count() and (is_learnt := in_training_period(job, rows, stored)) is not None:
+                note(f"Left out {learnt:,} rows that the model was trained on.")
+                rows = rows.where(~is_learnt)
             label, time = (name if name in rows.columns else None for name in (data.label, data.time))
             delay = data.label_delay if label else None
             as_of = labels_taken_at(job, source.rows) if delay else None

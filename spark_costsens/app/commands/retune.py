@@ -14,9 +14,12 @@ from spark_costsens.app.sources import Source, require_columns
 from spark_costsens.app.store import StoredModel
 from spark_costsens.app.terminal import note, say, step
 from spark_costsens.app.tracking import require_mlflow
+from spark_costsens.engine.labels import class_index
 from spark_costsens.workflow.classifier import CostSensitiveClassifierModel
 
 RECENT_DAYS = 30
+# With fewer rows of a class, a new calibration or threshold is mostly noise.
+FEWEST_ROWS = 30
 
 
 def run(options: Namespace) -> None:
@@ -32,6 +35,8 @@ def run(options: Namespace) -> None:
             rows, too_young = rows_to_learn_from(job, source.rows, RECENT_DAYS)
             rows, unpriceable = priceable(job, rows)
             model = _retuned(job, source, rows, stored)
+        if config.model.tune_threshold != (model.threshold is not None) and stored.manifest["training"] == "plain":
+            note("Warning: retune does not change tune_threshold. Run `costsens train` for that.")
         say(model.summary)
         left_out = {"rows_too_young": too_young, "rows_unpriceable": unpriceable}
         publish(job, store, model, retuning_manifest(job, source, left_out, model, stored))
@@ -39,17 +44,36 @@ def run(options: Namespace) -> None:
 
 def _retuned(job: Job, source: Source, rows: DataFrame, stored: StoredModel) -> CostSensitiveClassifierModel:
     model, is_old = stored.model, in_training_period(job, rows, stored)
-    if job.config.data.score:  # nothing was learnt from any row
-        return model.retune(rows, costs=job.costs)
-    learnt = count_learnt(job, source, rows, stored)
+    decides_by_risks = stored.manifest["training"] == "plain" and model.threshold is None
+    has_learner = not job.config.data.score
+    learnt = count_learnt(job, source, rows, stored) if has_learner else 0
     if learnt and learnt == rows.count():
-        if stored.manifest["training"] == "plain" and model.threshold is None:
+        if decides_by_risks:
             note("The learner was trained on all these rows, so its calibration stays and only the costs are new.")
             return model.with_costs(job.costs)
         note("Warning: the learner was trained on all these rows. Retune again when there are newer ones.")
     elif learnt and is_old is not None:
         note(f"Left out {learnt:,} rows that the learner was trained on.")
         rows = rows.where(~is_old)
-    elif has_same_source(job, source, stored) if is_old is None else not rows.where(is_old).isEmpty():
+    elif has_learner and (has_same_source(job, source, stored) if is_old is None else not rows.where(is_old).isEmpty()):
         note("Warning: the learner may have been trained on some of these rows, which would spoil the result.")
-    return model.retune(rows, costs=job.costs)
+
+    shortage = _shortage(job, rows, stored)
+    if shortage is None:
+        return model.retune(rows, costs=job.costs)
+    if not decides_by_risks:
+        raise ValueError(f"{shortage}. Wait for more labels, pass a larger --days, or train again.")
+    note(f"{shortage}, so the calibration stays and only the costs are new.")
+    return model.with_costs(job.costs)
+
+
+def _shortage(job: Job, rows: DataFrame, stored: StoredModel) -> str | None:
+    counts = dict(rows.groupBy(class_index(rows, job.config.data.label, job.costs.classes)).count().collect())
+    if not counts:
+        raise ValueError("There are no rows to retune on. Check the input, [data] where and the date.")
+    for label, name in enumerate(job.costs._class_names):
+        # A class that was rarer still in training need only be as common again.
+        needed = min(FEWEST_ROWS, stored.manifest["class_rows"].get(name, FEWEST_ROWS))
+        if counts.get(label, 0) < needed:
+            return f"Only {counts.get(label, 0)} new rows have class {name}, and retuning takes {needed}"
+    return None

@@ -17,6 +17,8 @@ from spark_costsens.workflow.classifier import CostSensitiveClassifier, CostSens
 
 def run(options: Namespace) -> None:
     config = configure(options)
+    if config.capacity and config.model.training != "plain":
+        raise ValueError('[capacity] ranks rows by their probabilities, which only training = "plain" gives.')
     store = open_store(config.model.path)
     store.check_writable()
     require_mlflow(config.mlflow)
