@@ -1,0 +1,79 @@
+"""Adds a saved model, and its results, for each kind that has none under the current format version.
+
+    .venv-lts/bin/python -m tests.saved_models.record
+
+The oldest libraries record them, so that every later one must open them. What was recorded is never recorded again.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+from pyspark.ml import Estimator
+from pyspark.ml import classification as spark_ml
+from sklearn.linear_model import LogisticRegression
+
+import spark_costsens as cs
+from spark_costsens.engine.persistence import FORMAT_VERSION
+from tests import sessions
+from tests.tables import CONSTANT, FEATURES, PER_ROW, THREE_ACTIONS, THREE_CLASSES, payments
+
+HERE = Path(__file__).parent
+RESULTS = ("prediction", "decision", "score", "expected_cost", "calibrated", "weight", "rank")
+
+
+def kinds():
+    two = {"costs": PER_ROW, "featuresCols": [*FEATURES, "grade"], "idCol": "id"}
+    three = {"costs": THREE_CLASSES, "featuresCols": ["x", "y"], "labelCol": "grade", "idCol": "id"}
+    inconsistent = cs.CostMatrix.from_array([[0, 1, 1], [1, 0, 1], [5, 1, 0]], "predicted", ["a", "b", "c"])
+    paired = three | {"costs": inconsistent, "weighting": "complex"}
+    never = cs.CostMatrix.binary(fp=1e9, fn=1)
+    return {
+        "default": cs.CostSensitiveClassifier(**two, timeCol="id", labelDelay=10),
+        "sklearn": cs.CostSensitiveClassifier(**three, classifier=LogisticRegression()),
+        "spark": cs.CostSensitiveClassifier(**two, classifier=spark_ml.LogisticRegression(maxIter=5)),
+        "score": cs.CostSensitiveClassifier(costs=PER_ROW, scoreCol="x", tuneThreshold=True),
+        "calibrator": cs.Calibrator(inputCol="x", outputCol="calibrated", method="isotonic"),
+        "bayes": cs.BayesDecider(costs=THREE_ACTIONS, probabilityCol="p"),
+        "capacity": cs.CapacityDecider(costs=PER_ROW, probabilityCol="p", capacity=3, idCol="id"),
+        "tuner": cs.ThresholdTuner(costs=PER_ROW, scoreCol="x", groupCols=["grade"]),
+        "weighter": cs.CostWeighter(costs=PER_ROW),
+        "resampler": cs.CostRatioResampler(costs=CONSTANT, idCol="id"),
+        "pairs": cs.RescaledClassifier(**paired, classifier=LogisticRegression()),
+        "spark_pairs": cs.RescaledClassifier(**paired, classifier=spark_ml.LogisticRegression(maxIter=3)),
+        "metacost": cs.MetaCost(**two, classifier=LogisticRegression(max_iter=1000), numBags=2),
+        "constant": cs.MetaCost(**two | {"costs": never}, classifier=LogisticRegression(max_iter=1000), numBags=2),
+        "linear": cs.CostSensitiveLogisticRegression(**two),
+        "boosting": cs.CostSensitiveBoosting(**two, numTrees=5, maxDepth=2),
+        "tree": cs.CostSensitiveTree(**two | {"costs": THREE_ACTIONS}, maxDepth=3),
+        "forest": cs.CostSensitiveForest(**two, numTrees=2, maxDepth=3),
+        "adacost": cs.AdaCost(**two, numTrees=3),
+    }
+
+
+def results(model, rows):
+    scored = model.transform(rows)
+    table = scored.select("id", *(name for name in RESULTS if name in scored.columns)).collect()
+    return [row.asDict() for row in sorted(table, key=lambda row: row.id)]
+
+
+def probe_rows(spark):
+    return spark.read.json(str(HERE / "rows.jsonl"))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch, sessions.classic(Path(scratch)) as spark:
+        history = spark.createDataFrame(payments(600))
+        for name, step in kinds().items():
+            folder = HERE / f"v{FORMAT_VERSION}" / name
+            if not folder.exists():
+                model = step.fit(history) if isinstance(step, Estimator) else step
+                expected = {"class": type(model).__name__, "results": results(model, probe_rows(spark))}
+                model.save(str(folder))
+                (folder.parent / f"{name}.json").write_text(json.dumps(expected) + "\n")
+                for litter in [*folder.rglob(".*.crc"), *folder.rglob("_SUCCESS")]:
+                    litter.unlink()
+
+
+if __name__ == "__main__":
+    main()
