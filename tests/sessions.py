@@ -21,6 +21,7 @@ SPARK_BIN = Path(pyspark.__file__).parent / "bin"
 # Tiny tables never repay the optimising compiler.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
 ENVIRONMENT = {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": HOST, "SPARK_HOME": str(SPARK_BIN.parent)}
+PRELOADED = {"spark.python.daemon.module": "tests.worker_daemon"}
 
 
 def settings(folder):
@@ -102,7 +103,7 @@ TWO_EXECUTORS = {"spark.cores.max": "2", "spark.executor.cores": "1", "spark.dri
 @contextlib.contextmanager
 def classic(folder, master="local[2]"):
     os.environ.update(ENVIRONMENT)
-    cluster = {} if master.startswith("local") else TWO_EXECUTORS
+    cluster = PRELOADED if master.startswith("local") else TWO_EXECUTORS
     spark = SparkSession.builder.master(master).config(map=settings(folder) | cluster).getOrCreate()
     yield spark
     spark.stop()
@@ -120,7 +121,7 @@ def connect(folder):
     port = free_port()
     address = {"spark.connect.grpc.binding.address": HOST, "spark.connect.grpc.binding.port": port}
     server = ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "--master", "local[2]"]
-    line = [SPARK_BIN / "spark-submit", *server, *as_flags(settings(folder) | address), "spark-internal"]
+    line = [SPARK_BIN / "spark-submit", *server, *as_flags(settings(folder) | PRELOADED | address), "spark-internal"]
     with running(folder, "connect", *line), pytest.MonkeyPatch.context() as patch:
         wait_until(lambda: socket.create_connection((HOST, port)).close() is None, folder)
         patch.setenv("SPARK_REMOTE", f"sc://{HOST}:{port}")
