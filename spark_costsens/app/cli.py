@@ -73,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
         # An abbreviation that works today would stop working when a flag is added.
         command = commands.add_parser(name, help=purpose, description=f"{purpose}.", allow_abbrev=False)
         for flag in own_flags:
-            required = {"required": name != "promote"} if flag == "--config" else {}
+            required: dict[str, Any] = {"required": name != "promote"} if flag == "--config" else {}
             command.add_argument(flag, **(flags[flag] | required))
         command.add_argument("--verbose", action="store_true", help="show Spark's log, and an error's traceback")
     return parser

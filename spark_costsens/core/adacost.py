@@ -40,7 +40,7 @@ def adac2_update(weights: Array, costs: Array, is_right: Array) -> tuple[float, 
     return vote, _normalized(weights * np.exp(-vote * agreement))
 
 
-def _vote(edge: float) -> float:
+def _vote(edge: float | Array) -> float:
     return float(np.arctanh(np.clip(edge, -_NEARLY_ONE, _NEARLY_ONE)))
 
 

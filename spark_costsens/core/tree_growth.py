@@ -134,9 +134,10 @@ def grow(total: Summer, bins: Bins, plan: GrowthPlan) -> Trees:
         lefts[parents] = children[::2]
         child_sums = np.stack([best.left_sums, best.sums - best.left_sums], axis=1)[is_split]
         sums = np.concatenate([sums if depth else best.sums, child_sums.reshape(-1, best.sums.shape[1])])
-        columns, cuts, lefts, missing_right, gains = (
-            np.pad(values, (0, len(children))) for values in (columns, cuts, lefts, missing_right, gains)
-        )
+        longer: list[Array] = [
+            np.pad(each, (0, len(children))) for each in (columns, cuts, lefts, missing_right, gains)
+        ]
+        columns, cuts, lefts, missing_right, gains = longer
         can_gain = (sums[children, : plan.actions].min(axis=1) > 0) & (sums[children, -1] >= 2 * plan.least_rows)
         nodes, roots = children[can_gain], np.repeat(roots[is_split], 2)[can_gain]
         if not len(nodes):

@@ -68,7 +68,9 @@ def _retuned(job: Job, source: Source, rows: DataFrame, stored: StoredModel) -> 
 
 
 def _shortage(job: Job, rows: DataFrame, stored: StoredModel) -> str | None:
-    counts = dict(rows.groupBy(class_index(rows, job.config.data.label, job.costs.classes)).count().collect())
+    counts: dict[int, int] = dict(
+        rows.groupBy(class_index(rows, job.config.data.label, job.costs.classes)).count().collect()
+    )
     if not counts:
         raise ValueError("There are no rows to retune on. Check the input, [data] where and the date.")
     for label, name in enumerate(job.costs._class_names):
