@@ -3,6 +3,7 @@
 import json
 import re
 
+import pandas as pd
 import pytest
 
 import spark_costsens
@@ -22,7 +23,7 @@ def rows(spark):
 def test_a_saved_model_gives_its_recorded_results(rows, record):
     expected = json.loads(record.read_text())
     model = getattr(spark_costsens, expected["class"]).load(record.with_suffix(""))
-    assert results(model, rows) == [pytest.approx(row, rel=1e-5) for row in expected["results"]]
+    pd.testing.assert_frame_equal(pd.DataFrame(results(model, rows)), pd.DataFrame(expected["results"]), rtol=1e-5)
 
 
 def test_every_kind_of_fitted_state_is_in_some_saved_model():
