@@ -15,7 +15,7 @@ demo: .venv/.installed  ## Compare ways to decide on generated transactions, whi
 	@$(call RUN,.venv) costsens demo --output build/demo
 
 test: .venv/.installed  ## The tests that need nothing but Python packages and Java
-	@$(call RUN,.venv) pytest --ignore tests/delta --ignore tests/platforms
+	@$(call RUN,.venv) env OMP_WAIT_POLICY=passive pytest -n 2 --dist loadfile --ignore tests/delta --ignore tests/platforms
 
 test-delta: .venv-delta/.installed  ## The jobs against Delta Lake, whose jars come from Maven Central
 	@$(call RUN,.venv-delta) pytest tests/delta
