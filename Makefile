@@ -8,14 +8,18 @@ RUN = PATH="$(CURDIR)/$(1)/bin:$$PATH" scripts/with-java
 EVERYWHERE = $(if $(SHORT),-m short) tests/contract tests/saved_models tests/platforms/test_jobs.py $(if $(SHORT),,tests/app/test_score.py tests/app/test_evaluate_and_retune.py)
 # The libraries of Databricks Runtime 15.4 LTS, and our oldest XGBoost.
 LTS := pyspark==3.5.0 numpy==1.23.5 pandas==1.5.3 pyarrow==14.0.1 scikit-learn==1.3.0 scipy==1.11.1 xgboost==2.1.0
+BARRIER := tests/train/test_executor_processes.py
 
-.PHONY: demo test test-delta test-cluster test-connect test-lts test-package lint
+.PHONY: demo test test-barrier test-delta test-cluster test-connect test-lts test-package lint
 
 demo: .venv/.installed  ## Compare ways to decide on generated transactions, which stay in build/demo
 	@$(call RUN,.venv) costsens demo --output build/demo
 
 test: .venv/.installed  ## The tests that need nothing but Python packages and Java
-	@$(call RUN,.venv) env OMP_WAIT_POLICY=passive pytest -n 2 --dist loadfile --ignore tests/delta --ignore tests/platforms
+	@$(call RUN,.venv) env OMP_WAIT_POLICY=passive pytest -n 2 --dist loadfile --ignore tests/delta --ignore tests/platforms --ignore $(BARRIER)
+
+test-barrier: .venv/.installed  ## Distributed boosting on real executor processes
+	@$(call RUN,.venv) pytest $(BARRIER)
 
 test-delta: .venv-delta/.installed  ## The jobs against Delta Lake, whose jars come from Maven Central
 	@$(call RUN,.venv-delta) pytest tests/delta

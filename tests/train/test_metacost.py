@@ -121,7 +121,7 @@ def test_bags_may_lack_a_class(spark, on_spark):
     tree = spark_ml.DecisionTreeClassifier(maxDepth=2, impurity="entropy") if on_spark else DecisionTreeClassifier()
     costs = CostMatrix.from_array(1 - np.eye(3), rows="predicted")
     # Out of bag, the one row of class 1 is judged only by bags that have never seen its class.
-    step = metacost(costs=costs, classifier=tree, featuresCols=None, outOfBag=True, bagFraction=0.5, numBags=6)
+    step = metacost(costs=costs, classifier=tree, featuresCols=None, outOfBag=True, bagFraction=0.5, numBags=10)
     found = by_id(step.relabel(rows), "label", "relabel")
     assert (found["label"] == found["relabel"]).tolist() == [True] * 40 + [False]
 
