@@ -5,14 +5,14 @@ import platform
 from importlib import metadata
 from typing import Any
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_costsens._version import __version__
 from spark_costsens.app.job import Job
 from spark_costsens.app.sources import Source
 from spark_costsens.app.store import StoredModel
-from spark_costsens.engine.columns import column
+from spark_costsens.engine.columns import has_value
 from spark_costsens.workflow.classifier import CostSensitiveClassifierModel
 
 _LIBRARIES = ("numpy", "pandas", "pyarrow", "scipy", "scikit-learn", "xgboost", "skops")
@@ -37,11 +37,6 @@ def retuning_manifest(
     job: Job, source: Source, left_out: dict[str, int], model: CostSensitiveClassifierModel, parent: StoredModel
 ) -> dict[str, Any]:
     return parent.manifest | _how_made(job, source, left_out, model) | {"retuned_from": parent.version}
-
-
-def has_value(df: DataFrame, name: str) -> Column:
-    is_float = dict(df.dtypes)[name] in ("float", "double")
-    return column(name).isNotNull() & ~F.isnan(column(name)) if is_float else column(name).isNotNull()
 
 
 def _how_made(
@@ -80,6 +75,6 @@ def _empty(rows: DataFrame, names: list[str]) -> list[str]:
     # The first rows settle it for nearly every column, which spares a pass over the table.
     for part in (rows.limit(1000), rows):
         if names:
-            counts = part.agg(*[F.count_if(has_value(rows, name)) for name in names]).collect()[0]
+            counts = part.agg(*[F.count_if(has_value(rows.schema[name])) for name in names]).collect()[0]
             names = [name for name, count in zip(names, counts, strict=True) if not count]
     return names

@@ -81,6 +81,12 @@ def find_field(df: DataFrame, name: str, argument: str, kinds: Sequence[str] = (
     return matches[0]
 
 
+def has_value(field: T.StructField) -> Column:
+    """Neither null nor NaN."""
+    value, may_be_nan = column(field.name), isinstance(field.dataType, T.FloatType | T.DoubleType)
+    return value.isNotNull() & ~F.isnan(value) if may_be_nan else value.isNotNull()
+
+
 def score_column(df: DataFrame, name: str, argument: str = "scoreCol") -> Column:
     """A double that is checked to be finite."""
     value = column(find_field(df, name, argument, ["number"]).name).cast("double")

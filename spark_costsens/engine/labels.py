@@ -26,6 +26,7 @@ from spark_costsens.engine.columns import (
     find_field,
     has_column,
     has_mark,
+    has_value,
     is_from_stock_model,
     kind_of,
     mark_of,
@@ -56,8 +57,7 @@ def class_index(df: DataFrame, name: str, classes: Sequence[ClassValue]) -> Colu
     label, yes_and_no = column(field.name), are_yes_and_no(classes)
     matches = {index: _matches(field, value, yes_and_no) for index, value in enumerate(classes) if value is not None}
     if None in classes:
-        others = label.isNotNull() & ~F.coalesce(next(iter(matches.values())), F.lit(False))
-        others &= ~F.isnan(label) if isinstance(field.dataType, T.FloatType | T.DoubleType) else F.lit(True)
+        others = has_value(field) & ~F.coalesce(next(iter(matches.values())), F.lit(False))
         _check_one_other_label(df.where(others).select(label), name, classes)
         matches[classes.index(None)] = others
     advice = "Fix or filter such rows, or name the classes in the costs (CostMatrix.binary takes positive, negative)."

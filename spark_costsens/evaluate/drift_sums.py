@@ -7,13 +7,12 @@ from typing import Any
 import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from spark_costsens.core.arrays import Array
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.drift import Moments
 from spark_costsens.engine import checks
-from spark_costsens.engine.columns import column, has_column, score_column, weight_column
+from spark_costsens.engine.columns import has_column, has_value, score_column, weight_column
 from spark_costsens.engine.cost_columns import cost_columns, pick
 from spark_costsens.engine.labels import action_index, class_index, label_field
 from spark_costsens.engine.times import Clock, duration, moment
@@ -56,10 +55,7 @@ class Timeline:
 
 
 def has_label(df: DataFrame, name: str) -> Column:
-    field = label_field(df, name)
-    label = column(field.name)
-    may_be_nan = isinstance(field.dataType, T.FloatType | T.DoubleType)
-    return label.isNotNull() & ~F.isnan(label) if may_be_nan else label.isNotNull()
+    return has_value(label_field(df, name))
 
 
 @dataclass(frozen=True)

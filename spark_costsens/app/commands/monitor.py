@@ -6,11 +6,11 @@ from dataclasses import replace
 from spark_costsens.app.bad_rows import priceable
 from spark_costsens.app.job import configure, started, store_with_model
 from spark_costsens.app.learnt_rows import count_learnt, in_training_period
-from spark_costsens.app.manifest import has_value
 from spark_costsens.app.nightly import decide
 from spark_costsens.app.periods import chosen_days, labels_taken_at, settled
 from spark_costsens.app.results import Results, results_folder
 from spark_costsens.app.terminal import note, say, step
+from spark_costsens.engine.columns import has_value
 from spark_costsens.evaluate.drift import check_drift
 from spark_costsens.report.drift_section import drift_page, drift_sections
 
@@ -39,7 +39,7 @@ def run(options: Namespace) -> None:
                 decided, too_young = settled(job, decide(job, stored, rows), as_of)
                 unlabelled = findings.rows - findings.labelled_rows - too_young
                 left_out |= {"rows_too_young": too_young, "rows_without_label": unlabelled}
-                decided = decided.where(has_value(decided, data.label))
+                decided = decided.where(has_value(decided.schema[data.label]))
                 results = Results.of_labelled(job, source, stored, decided, left_out, drift_sections(findings))
         else:
             note(f"No row has a settled label in {data.label!r}, so only the scores and decisions are checked.")

@@ -8,7 +8,6 @@ from pyspark.sql import functions as F
 
 from spark_costsens.app.bad_rows import check_bad_rows, row_errors
 from spark_costsens.app.job import Job, configure, started, store_with_model
-from spark_costsens.app.manifest import has_value
 from spark_costsens.app.nightly import decide, refuse_repeated_ids
 from spark_costsens.app.outputs import DAY, VERSION, Output, open_output
 from spark_costsens.app.periods import chosen_days
@@ -18,7 +17,7 @@ from spark_costsens.app.terminal import note, say, step
 from spark_costsens.core.display import money
 from spark_costsens.core.messages import listing
 from spark_costsens.engine.batches import cached
-from spark_costsens.engine.columns import column, temporary
+from spark_costsens.engine.columns import column, has_value, temporary
 
 ERROR = "error"
 _FLAT_COLUMNS = ("prediction", "decision", "score", "expected_cost", "expected_saving", "rank")
@@ -65,7 +64,7 @@ def _check_input(job: Job, stored: StoredModel, rows: DataFrame) -> int:
     error, key = row_errors(job, rows), column(data.id) if data.id else F.lit(0)
     figures = [F.count("*"), F.count(error), F.max(error), F.count(key)]
     total, bad, example, ids, *filled = rows.agg(
-        *figures, *[F.count_if(has_value(rows, f)) for f in features]
+        *figures, *[F.count_if(has_value(rows.schema[f])) for f in features]
     ).collect()[0]
 
     subject = f"The input for {job.options.date}" if job.options.date else "The input"
