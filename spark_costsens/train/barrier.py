@@ -24,23 +24,21 @@ def scales_by_itself(spark: SparkSession) -> bool:
     return _conf(spark, "spark.dynamicAllocation.enabled", "false").lower() == "true"
 
 
-def worker_count(spark: SparkSession, wanted: int | None) -> int:
-    """`wanted`, or one for each slot. Spark would wait ten minutes for slots that are not there."""
+def require_slots(spark: SparkSession, wanted: int | None) -> None:
+    """Refuse what barrier mode cannot run. Spark would wait ten minutes for slots that are not there."""
     if scales_by_itself(spark):
         raise ValueError(
             "execution='distributed' needs Spark's barrier mode, which does not run with "
             "spark.dynamicAllocation.enabled. Turn that off, or use execution='sampled'."
         )
-    slots = _slots(spark, wanted)
-    if wanted is not None and wanted > slots:
+    if wanted is not None and wanted > (slots := count_slots(spark, wanted)):
         raise ValueError(
             f"numWorkers is {wanted:,}, but the cluster runs only {slots:,} tasks at once, and all workers must run "
             "together. Lower it, or leave it out to use every slot."
         )
-    return wanted or slots
 
 
-def _slots(spark: SparkSession, wanted: int | None) -> int:
+def count_slots(spark: SparkSession, wanted: int | None = None) -> int:
     """A range has a partition for each core, unless a setting says otherwise or the cluster has only one."""
     cores = count_partitions(spark.range(100_000))
     is_set = any(_conf(spark, name, "") for name in _PARALLELISM_SETTINGS)

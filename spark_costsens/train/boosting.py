@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from pyspark.sql import DataFrame
 
 from spark_costsens.core.boosting import Boosted, BoostingPlan, boost_sample, boosting_records, split_gains
 from spark_costsens.core.encoding import TrainingEncoder
@@ -15,7 +16,7 @@ from spark_costsens.engine.params import Setting, setting
 from spark_costsens.engine.scorers import LocalScorer
 from spark_costsens.engine.training_summary import TrainingSummary
 from spark_costsens.engine.training_table import TrainingTable
-from spark_costsens.train.barrier import boost_across, scales_by_itself, worker_count
+from spark_costsens.train.barrier import boost_across, count_slots, require_slots, scales_by_itself
 from spark_costsens.train.cost_learners import (
     LossParams,
     ShowsConvergence,
@@ -81,6 +82,12 @@ class CostSensitiveBoosting(_BoostingParams, Learner):
         if self._get(self.numWorkers) and self._get(self.execution) == "sampled":
             raise ValueError("numWorkers is for execution='distributed', but execution is 'sampled'. Leave one out.")
 
+    def _read(self, df: DataFrame) -> TrainingTable:
+        wanted, spark = self._get(self.numWorkers), df.sparkSession
+        if wanted or self._get(self.execution) == "distributed":
+            require_slots(spark, wanted)
+        return super()._read(df)
+
     def _learn(self, table: TrainingTable) -> Fitted:
         plan = self._plan(table)
         if self._is_distributed(table):
@@ -126,7 +133,7 @@ class CostSensitiveBoosting(_BoostingParams, Learner):
         return not (keeps_a_class or self._get(self.maxRows) or scales_by_itself(table.rows.sparkSession))
 
     def _boost_all_rows(self, table: TrainingTable, plan: BoostingPlan) -> tuple[Boosted, TrainingEncoder]:
-        workers = worker_count(table.rows.sparkSession, self._get(self.numWorkers))
+        workers = self._get(self.numWorkers) or count_slots(table.rows.sparkSession)
         if "string" in table.features.kinds:
             sample = table.sample(self._get(self.maxRows))
         else:

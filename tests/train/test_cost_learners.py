@@ -151,7 +151,7 @@ def test_more_workers_than_slots_is_refused(spark, payments_table, parallelism):
         spark.conf.set("spark.sql.leafNodeDefaultParallelism", parallelism)
     try:
         with pytest.raises(ValueError, match=r"numWorkers is 30, but the cluster runs only \d tasks"):
-            booster.fit(payments_table)
+            booster.fit(payments_table.where("raise_error('the table was read') IS NULL"))
     finally:
         spark.conf.unset("spark.sql.leafNodeDefaultParallelism")
 
