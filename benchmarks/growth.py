@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 import spark_costsens as cs
-from benchmarks.harness import COSTS, FEATURES, consume, driver_memory, session, simulated, timed
+from benchmarks.harness import COSTS, FEATURES, cluster_session, consume, driver_memory, simulated, timed
 
 CONSTANT = cs.CostMatrix.binary(fp=5, fn=100)
 LEARNING = {"costs": COSTS, "featuresCols": FEATURES, "idCol": "id"}
@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("steps", nargs="*", help="all of them by default; the tables are wide, many_values, very_rare")
     parser.add_argument("--rows", type=int, nargs=2, default=[2_000_000, 20_000_000])
     chosen = parser.parse_args()
-    spark = session()
+    spark = cluster_session()
     warm_up = simulated(spark, 120_000, seed=2)
     small, large = simulated(spark, chosen.rows[0], seed=1), simulated(spark, chosen.rows[1])
     work, tables = steps(cs.CostSensitiveClassifier(**LEARNING).fit(warm_up)), awkward_tables(spark)

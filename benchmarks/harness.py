@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
+import pyspark
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -37,6 +38,14 @@ def session(**settings: Any) -> SparkSession:
     return SparkSession.builder.config(map=defaults | settings).getOrCreate()
 
 
+def cluster_session() -> SparkSession:
+    """An executor process for each core, so that `driver_memory` counts the driver alone. Each has a heap of 1 GB."""
+    os.environ.setdefault("SPARK_HOME", pyspark.__path__[0])
+    cores = os.cpu_count()
+    all_of_them = {"spark.cores.max": cores, "spark.scheduler.minRegisteredResourcesRatio": 1}
+    return session(**{"spark.master": f"local-cluster[{cores},1,1024]"}, **all_of_them)
+
+
 def simulated(spark: SparkSession, rows: int, seed: int = 0) -> DataFrame:
     """`id`, 20 float features, `amount`, a `label` with about 1% positives, and its true probability `p`.
 
@@ -53,6 +62,13 @@ def simulated(spark: SparkSession, rows: int, seed: int = 0) -> DataFrame:
         labelled = table.withColumn("label", (F.rand(base + 700) < F.col("p")).cast("int"))
         labelled.write.mode("overwrite").parquet(str(path))
     return spark.read.parquet(str(path))
+
+
+def savings(decided: DataFrame) -> tuple[float, float]:
+    """At `COSTS`, on `simulated` rows: by the labels, and by the true probabilities, which have no noise."""
+    spent = "1 - sum(if(prediction = 1, 5, {0} * amount)) / sum({0} * amount)"
+    realised, expected = decided.agg(*(F.expr(spent.format(truth)) for truth in ("label", "p"))).collect()[0]
+    return realised, expected
 
 
 def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:

@@ -1,6 +1,6 @@
 """The time of a fit on all rows, beside the cost-blind Spark learner of the same kind.
 
-python -m benchmarks.learners_speed [--rows 2000000] [--learners boosting linear tree]
+python -m benchmarks.learners_speed [--rows 2000000] [--learners boosting linear tree] [--cluster]
 
 Each baseline's probabilities are decided by each row's costs, which is the best use of them.
 """
@@ -15,10 +15,9 @@ from pyspark.ml import Pipeline
 from pyspark.ml.classification import DecisionTreeClassifier, LogisticRegression
 from pyspark.ml.feature import VectorAssembler
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from xgboost.spark import SparkXGBClassifier
 
-from benchmarks.harness import COSTS, FEATURES, driver_memory, session, simulated, timed
+from benchmarks.harness import COSTS, FEATURES, cluster_session, driver_memory, savings, session, simulated, timed
 from spark_costsens import BayesDecider, CostSensitiveBoosting, CostSensitiveLogisticRegression, CostSensitiveTree
 
 WARM_UP_ROWS = 20_000
@@ -43,19 +42,17 @@ def briefly(learner: Any) -> Any:
     return learner.copy({learner.getParam(name): 2 for name in steps if learner.hasParam(name)})
 
 
-def savings(decided: DataFrame) -> str:
-    """By the labels, and by the true probabilities, which have no noise."""
-    spent = "1 - sum(if(decision = 'flag', 5, {0} * amount)) / sum({0} * amount)"
-    realised, expected = decided.agg(*(F.expr(spent.format(truth)) for truth in ("label", "p"))).collect()[0]
-    return f"savings {realised:.3f}, expected {expected:.3f}"
+def saved(decided: DataFrame) -> str:
+    return "savings {:.3f}, expected {:.3f}".format(*savings(decided))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--learners", nargs="+", default=["boosting", "linear", "tree"])
+    parser.add_argument("--cluster", action="store_true", help="executor processes, to gauge the driver alone")
     given = parser.parse_args()
-    spark = session()
+    spark = cluster_session() if given.cluster else session()
     train, test = simulated(spark, given.rows), simulated(spark, given.rows // 2, seed=1)
     small = simulated(spark, WARM_UP_ROWS)
     for name in given.learners:
@@ -66,11 +63,11 @@ def main() -> None:
             Pipeline(stages=[baseline.getStages()[0], briefly(learner)]).fit(small)
         with driver_memory() as peak:
             seconds, model = timed(partial(ours.fit, train))
-        print(f"{name}: {seconds:.1f} s, driver {peak['gb']:.2f} GB, {savings(model.transform(test))}", flush=True)
+        print(f"{name}: {seconds:.1f} s, driver {peak['gb']:.2f} GB, {saved(model.transform(test))}", flush=True)
         their_seconds, their_model = timed(partial(baseline.fit, train))
         decided = BayesDecider(costs=COSTS).transform(their_model.transform(test))
         ratio = f"{their_seconds / seconds:.2f} times ours"
-        print(f"  {type(learner).__name__}: {their_seconds:.1f} s, {ratio}, {savings(decided)}", flush=True)
+        print(f"  {type(learner).__name__}: {their_seconds:.1f} s, {ratio}, {saved(decided)}", flush=True)
 
 
 if __name__ == "__main__":

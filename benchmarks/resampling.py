@@ -42,7 +42,7 @@ def main() -> None:
         consume(rows)
         for name in arguments.only:
             with driver_memory() as peak:
-                seconds, sample = timed(lambda name=name, rows=rows: drawn(SAMPLERS[name](rows)))
+                seconds, sample = timed(lambda name=name, rows=rows: drawn(SAMPLERS[name](rows)), repeats=3)
             if size != WARM_UP_ROWS:
                 kept = f"{sample.count():9,} rows"
                 print(f"{size:11,}  {name:25} {seconds:6.1f} s  {kept}  peak memory {peak['gb']:.2f} GB", flush=True)
