@@ -13,6 +13,8 @@ from spark_costsens.core.storage import stored
 if TYPE_CHECKING:
     import xgboost
 
+CANNOT_EXPLAIN = "explain needs a model whose learner is XGBoost, as the default one is, or one of this package's own."
+
 
 class Predictor:
     """A subclass is a `@stored` dataclass, so that it is saved, and sent to executors, as plain data."""
@@ -23,7 +25,7 @@ class Predictor:
 
     def contributions(self, features: Array) -> Array:
         """(rows, classes or actions, features): how far each feature pushes each output, in log odds."""
-        raise ValueError("explain needs a model whose learner is XGBoost, as the default one is.")
+        raise ValueError(CANNOT_EXPLAIN)
 
 
 @stored("constant")

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import pkgutil
 import uuid
 import zipfile
 from dataclasses import replace
@@ -100,10 +99,8 @@ class LocalModel:
             raise ValueError(f"The model file {path} is damaged or incomplete. Save it again.") from error
         if description["format_version"] > FORMAT_VERSION:
             raise ValueError(f"{path} has a newer format. Upgrade to spark-costsens {description['library_version']}.")
-        # Each stored kind is registered by importing its module.
-        core = pkgutil.iter_modules(import_module("spark_costsens.core").__path__)
-        for module in ["engine.fitted", *(f"core.{found.name}" for found in core)]:
-            import_module(f"spark_costsens.{module}")
+        # This registers every stored kind.
+        import_module("spark_costsens._public")
         return cls(*Unpacker(blobs, tuple(trusted)).unpack(description["state"]))
 
     @property

@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 
 from spark_costsens.core.arrays import Array
 from spark_costsens.core.cost_matrix import CostMatrix
+from spark_costsens.core.predictors import CANNOT_EXPLAIN
 from spark_costsens.engine import checks
 from spark_costsens.engine.batches import map_to_arrays
 from spark_costsens.engine.columns import temporary
@@ -31,7 +32,7 @@ def with_reasons(fitted: "Fitted", costs: CostMatrix, df: DataFrame, top: int) -
     top, scorer, features = checks.checked("top", top, checks.whole(1)), fitted.scorer, fitted.features
     if not isinstance(scorer, LocalScorer):
         what = "an existing score" if features.kinds == ("score",) else "a Spark ML classifier"
-        raise ValueError(f"explain needs a model whose learner is XGBoost, as the default one is. This one has {what}.")
+        raise ValueError(f"{CANNOT_EXPLAIN} This one has {what}.")
     encoder, predictor = scorer.encoder, scorer.predictor
     # A learner without contributions says so now, not inside a job.
     predictor.contributions(np.zeros((1, len(encoder.sources)), dtype=np.float32))

@@ -32,17 +32,21 @@ class _MetaCostParams(HasClassifier, LearnerParams):
     outOfBag: Setting[bool] = setting("judge a row by the bags that left it out", checks.flag, default=False)
 
 
-class MetaCostModel(_MetaCostParams, LearnedModel):
-    """Adds `decision`, `prediction` and, for two classes, a `score` that is not a probability."""
-
+class ShowsMoves(LearnedModel):
     @property
     def moves(self) -> pd.DataFrame:
         """How many training rows of each class (rows) were relabelled with each action (columns).
 
         Where the table was larger than `maxRows`, these are estimates from the sample.
         """
+        if "moves" not in self._fit_result.details:
+            raise AttributeError("moves needs a model that was fitted with training='metacost'.")
         moves = pd.DataFrame.from_dict(self._fit_result.details["moves"], orient="index")
         return moves.rename_axis(index="class", columns="action")
+
+
+class MetaCostModel(_MetaCostParams, ShowsMoves):
+    """Adds `decision`, `prediction` and, for two classes, a `score` that is not a probability."""
 
 
 class MetaCost(_MetaCostParams, Learner):

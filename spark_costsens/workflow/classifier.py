@@ -18,11 +18,12 @@ from spark_costsens.engine.adapter import SparkLearner, as_learner
 from spark_costsens.engine.columns import find_field
 from spark_costsens.engine.errors import readable_errors
 from spark_costsens.engine.features import Features
-from spark_costsens.engine.fitted import Fitted, HasClassifier, LearnedModel, Learner, LearnerParams
+from spark_costsens.engine.fitted import Fitted, HasClassifier, Learner, LearnerParams
 from spark_costsens.engine.params import Setting, setting
 from spark_costsens.engine.times import Clock, duration, moment, settled_rows
 from spark_costsens.engine.training_summary import TrainingSummary
 from spark_costsens.engine.training_table import TrainingTable
+from spark_costsens.train.metacost import ShowsMoves
 from spark_costsens.workflow import plain_training
 from spark_costsens.workflow.cost_training import cost_learner, fit_on_costs
 from spark_costsens.workflow.holding_out import scored_sample, settle
@@ -116,7 +117,7 @@ class CostSensitiveClassifier(_ClassifierParams, Estimator):
         return plain_training.fit_in_one_process(table, learner, max_rows, tune)
 
 
-class CostSensitiveClassifierModel(_ClassifierParams, LearnedModel):
+class CostSensitiveClassifierModel(_ClassifierParams, ShowsMoves):
     """Adds `decision`, `prediction` and `score`; with plain training also `probability` and the expected costs."""
 
     @property

@@ -5,6 +5,7 @@
 The oldest libraries record them, so that every later one must open them. What was recorded is never recorded again.
 """
 
+import contextlib
 import json
 import tempfile
 from pathlib import Path
@@ -16,10 +17,12 @@ from sklearn.linear_model import LogisticRegression
 import spark_costsens as cs
 from spark_costsens.engine.persistence import FORMAT_VERSION
 from tests import sessions
+from tests.app import deployment
 from tests.tables import CONSTANT, FEATURES, PER_ROW, THREE_ACTIONS, THREE_CLASSES, payments
 
 HERE = Path(__file__).parent
 RESULTS = ("prediction", "decision", "score", "expected_cost", "calibrated", "weight", "rank")
+SCORED_DAY = "2026-01-14"
 
 
 def kinds():
@@ -61,6 +64,18 @@ def probe_rows(spark):
     return spark.read.json(str(HERE / "rows.jsonl"))
 
 
+def record_job(folder):
+    """What the jobs leave behind: a folder of versions and a day's scores, beside their config and that day's input."""
+    folder.mkdir()
+    with contextlib.chdir(folder):
+        site, rows = deployment.Deployment(Path(), None), deployment.payments()
+        site.set(model={"training": "loss"})
+        site.feed(rows)
+        site.run("train", "--date", deployment.LAST_TRAINING_DAY)
+        site.feed(deployment.on_day(rows, SCORED_DAY))
+        site.run("score", "--date", SCORED_DAY)
+
+
 def main():
     with tempfile.TemporaryDirectory() as scratch, sessions.classic(Path(scratch)) as spark:
         history = spark.createDataFrame(payments(600))
@@ -71,8 +86,13 @@ def main():
                 expected = {"class": type(model).__name__, "results": results(model, probe_rows(spark))}
                 model.save(str(folder))
                 (folder.parent / f"{name}.json").write_text(json.dumps(expected) + "\n")
-                for litter in [*folder.rglob(".*.crc"), *folder.rglob("_SUCCESS")]:
-                    litter.unlink()
+        version = HERE / f"v{FORMAT_VERSION}"
+        if not (version / "adacost.zip").exists():
+            cs.AdaCostModel.load(version / "adacost").to_local().save(version / "adacost.zip")
+        if not (version / "job").exists():
+            record_job(version / "job")
+        for litter in [*version.rglob(".*.crc"), *version.rglob("_SUCCESS")]:
+            litter.unlink()
 
 
 if __name__ == "__main__":
