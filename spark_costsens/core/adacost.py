@@ -93,17 +93,20 @@ def fit_adacost(sample: Sample, variant: str, rounds: int, depth: int, max_bins:
     def boost(rows: Array) -> VotingTrees:
         own, seen, label, cost = records[rows], features[rows], labels[rows], costs[rows]
         shares = _normalized(weights[rows] * (cost if variant == "adacost" else 1))
-        members, votes = [], []
+        members, votes, verdicts = [], [], []
         for _ in range(rounds):
             at_stake = shares * cost if variant == "adac2" else shares
             own["sums"][:, 0], own["sums"][:, 1] = at_stake * label, at_stake * (1 - label)
             tree = grow(summer_of(own), bins, plan)
-            is_right = last_argmin(tree.regrets).take(tree.leaves(seen, 0)) == label
+            verdicts.append((last_argmin(tree.regrets) == 1).take(tree.leaves(seen, 0)))
+            is_right = verdicts[-1] == label
             vote, shares = UPDATES[variant](shares, cost, is_right)
             members.append(tree)
             votes.append(vote)
             if not at_stake[~is_right].any():
                 break
+        if sample.costs._expressions and len(np.unique(label[weights[rows] > 0])) == 2:
+            votes = _votes_without_costs(np.column_stack(verdicts), label, weights[rows])
         return VotingTrees(tuple(members), np.array(votes) / (np.abs(votes).sum() or 1))
 
     folds = stratified_folds(labels, FOLDS)
@@ -119,6 +122,14 @@ def fit_adacost(sample: Sample, variant: str, rounds: int, depth: int, max_bins:
     members = tuple(tree for fit in fits for tree in fit.members)
     predictor = VotingTrees(members, np.concatenate([fit.votes for fit in fits]) / len(fits))
     return AdaFit(encoder.for_scoring, predictor, calibration, int(unseen.sum()), saved)
+
+
+def _votes_without_costs(verdicts: Array, labels: Array, weights: Array) -> list[float]:
+    """Per-row costs tilt each row's vote by its own amount, which no calibration of the sum can undo."""
+    from sklearn.linear_model import LogisticRegression
+
+    signs = np.where(verdicts, np.float32(1), np.float32(-1))
+    return list(LogisticRegression(max_iter=1000).fit(signs, labels, weights / weights.mean()).coef_[0].astype(float))
 
 
 def _scaled_costs(stakes: Array, weights: Array) -> Array:

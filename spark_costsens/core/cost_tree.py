@@ -12,6 +12,11 @@ from spark_costsens.core.encoding import Encoder, OneHot, TargetRates
 from spark_costsens.core.predictors import Predictor
 from spark_costsens.core.storage import stored
 
+_ESTIMATES = (
+    "Rows and savings under a list of values are estimates: training placed each row by the other rows of its value. "
+    "For exact figures, use summarize_costs on the scored rows."
+)
+
 
 @stored("trees")
 @dataclass(frozen=True)
@@ -124,7 +129,10 @@ def rules(trees: Trees, encoder: Encoder, costs: CostMatrix, root: int = 0) -> s
             if trees.lefts[child]:
                 yield from lines(child, indent + "    ")
 
-    return "\n".join(lines(root, "")) if trees.lefts[root] else f"always: {outcome(root)}"
+    if not trees.lefts[root]:
+        return f"always: {outcome(root)}"
+    is_estimate = any(map(conditions.is_cross_fitted, trees.columns[trees.lefts > 0]))
+    return "\n".join([*lines(root, ""), *[_ESTIMATES] * is_estimate])
 
 
 class _Conditions:
@@ -132,6 +140,9 @@ class _Conditions:
 
     def __init__(self, encoder: Encoder) -> None:
         self._parts = [(part, slot) for part in encoder.columns for slot in range(len(part.names))]
+
+    def is_cross_fitted(self, column: int) -> bool:
+        return isinstance(self._parts[column][0], TargetRates)
 
     def of(self, column: int, threshold: np.float32, missing_right: bool) -> Sequence[str]:
         part, slot = self._parts[column]

@@ -23,7 +23,7 @@ _TOLERANCE = 1e-6
 # A pass over the sample is cheap, so it is solved this much more finely.
 _FINER = 1e-3
 # An outlier is far if it lies beyond this quantile by more than the range between both tails.
-_TAIL = 0.01
+_TAIL, _TAIL_OF_OTHERS = 0.01, 0.1
 # The default penalty counts for as much as so many rows.
 _PRIOR_ROWS = {"classes": 1.0, "actions": 0.7}
 _LARGEST = float(np.finfo(np.float32).max)
@@ -46,7 +46,7 @@ class StandardScale:
         lows = np.where(features.min(axis=0) > -_LARGEST, -np.inf, finite.min(axis=0))
         highs = np.where(features.max(axis=0) < _LARGEST, np.inf, finite.max(axis=0))
         if fenced:
-            low, high = np.quantile(finite, [_TAIL, 1 - _TAIL], axis=0)
+            low, high = np.array([_usual_range(column) for column in finite.T]).T
             reach = np.where(high > low, high - low, np.inf)
             lows, highs = np.maximum(lows, low - reach), np.minimum(highs, high + reach)
         values, shares = np.clip(features, lows, highs), weights / weights.sum()
@@ -61,6 +61,15 @@ class StandardScale:
         values = np.clip(features, self.lows, self.highs)
         values -= self.means
         return values
+
+
+def _usual_range(column: Array) -> tuple[float, float]:
+    """Between the tails. In a column that is mostly one value, such as 0, most of the others lie within it too."""
+    low, middle, high = np.quantile(column, [_TAIL, 0.5, 1 - _TAIL])
+    if high == low:
+        return low, high
+    others = np.quantile(column[column != middle], [_TAIL_OF_OTHERS, 1 - _TAIL_OF_OTHERS])
+    return min(low, others[0]), max(high, others[1])
 
 
 @stored("linear")

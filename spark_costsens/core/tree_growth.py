@@ -138,8 +138,12 @@ def grow(total: Summer, bins: Bins, plan: GrowthPlan) -> Trees:
             np.pad(each, (0, len(children))) for each in (columns, cuts, lefts, missing_right, gains)
         ]
         columns, cuts, lefts, missing_right, gains = longer
-        can_gain = (sums[children, : plan.actions].min(axis=1) > 0) & (sums[children, -1] >= 2 * plan.least_rows)
-        nodes, roots = children[can_gain], np.repeat(roots[is_split], 2)[can_gain]
+        # A node that drew only columns which cannot split it draws again.
+        again = ~is_split & (plan.tried < width)
+        nodes, roots = np.r_[children, nodes[again]], np.r_[np.repeat(roots[is_split], 2), roots[again]]
+        can_gain = (sums[nodes, : plan.actions].min(axis=1) > 0) & (sums[nodes, -1] >= 2 * plan.least_rows)
+        by_tree = np.argsort(roots[can_gain], kind="stable")
+        nodes, roots = nodes[can_gain][by_tree], roots[can_gain][by_tree]
         if not len(nodes):
             break
     by_node = (sums[:, : plan.actions], sums[:, plan.actions], sums[:, -1], gains)

@@ -20,6 +20,7 @@ _REGRESSORS: dict[type, Any] = {
     DecisionTreeClassifier: DecisionTreeRegressor,
     RandomForestClassifier: RandomForestRegressor,
 }
+_BINARY_ONLY = ("GBTClassifier", "LinearSVC", "FMClassifier")
 _NEUTRAL_BALANCING = {"class_weight": (None,), "scale_pos_weight": (None, 1), "is_unbalance": (None, False)}
 
 
@@ -52,6 +53,15 @@ def refuse_class_weights(classifier: Any) -> None:
             )
 
 
+def deciding_by_weights(classifier: Any) -> Any:
+    """SVC's `probability=True` refits its margins to the unweighted classes, which would undo the weights."""
+    from sklearn.base import clone
+
+    settings = classifier.get_params() if hasattr(classifier, "get_params") else {}
+    refits = [name for name, value in settings.items() if name.rpartition("__")[2] == "probability" and value is True]
+    return clone(classifier).set_params(**dict.fromkeys(refits, False)) if refits else classifier
+
+
 def as_learner(classifier: Any) -> "LocalLearner | SparkLearner":
     if classifier is None:
         return DefaultBooster()
@@ -80,6 +90,11 @@ class SparkLearner:
         seen = tuple(int(label) for label in seen)
         if len(seen) == 1:
             return SparkPredictor(None, "prediction", seen, num_classes)
+        if len(seen) > 2 and self.name in _BINARY_ONLY:
+            raise ValueError(
+                f"classifier: a {self.name} tells only two classes apart, but here it must learn {len(seen)} classes "
+                "or actions. Use RandomForestClassifier or LogisticRegression, or wrap it in OneVsRest."
+            )
         estimator, reads = self._keeping_rare_rates(len(seen))
         settings = SPARK_COLUMNS | ({"weightCol": "weight"} if weighted else {})
         if estimator.hasParam("seed") and not estimator.isSet("seed"):

@@ -56,7 +56,9 @@ class Urn:
         labels, sizes = cells["label"].to_numpy(), cells["size"].to_numpy()
         wanted = sampling_rates(weights, self._class_totals(labels, sizes), sampling)[labels] * sizes
         counts = rounded_counts(wanted) if exact else np.maximum(wanted, 1)
-        _warn_of_rounding(self._class_totals(labels, wanted), self._class_totals(labels, counts))
+        # A cell whose draws would keep no row keeps one.
+        rescued = 0 if exact else np.maximum(1 - counts / sizes, 0) ** sizes
+        _warn_of_rounding(self._class_totals(labels, wanted), self._class_totals(labels, counts + rescued))
         cells["whole"], cells["rest"] = (counts // sizes).astype(np.int64), counts % sizes
         if exact:
             cells["cut"] = self._exact_cuts(cells)

@@ -30,7 +30,7 @@ class AdaCostModel(_AdaCostParams, ShowsImportances):
 class AdaCost(_AdaCostParams, Learner):
     """Small trees that vote, boosted by weights that follow each row's costs. For two classes and two actions.
 
-    It fits on at most `maxRows` rows. The vote is calibrated on held-out rows, which takes the costs' tilt out of it,
+    It fits on at most `maxRows` rows. The costs' tilt is taken out of the vote, which is calibrated on held-out rows,
     and each row is then decided by its own costs.
 
     >>> from spark_costsens import CostMatrix

@@ -17,7 +17,7 @@ from spark_costsens.core.rescaling import (
     sampling_rates,
 )
 from spark_costsens.engine import checks
-from spark_costsens.engine.adapter import SparkLearner, as_learner, refuse_class_weights
+from spark_costsens.engine.adapter import SparkLearner, as_learner, deciding_by_weights, refuse_class_weights
 from spark_costsens.engine.fitted import Fitted, HasClassifier, LearnedModel, Learner, LearnerParams
 from spark_costsens.engine.params import Setting, setting
 from spark_costsens.engine.training_table import TrainingTable
@@ -84,7 +84,7 @@ class RescaledClassifier(_RescaledParams, Learner):
         return sampling
 
     def _learn(self, table: TrainingTable) -> Fitted:
-        learner, costs = as_learner(self._get(self.classifier)), table.costs
+        learner, costs = as_learner(deciding_by_weights(self._get(self.classifier))), table.costs
         sampling, max_rows = self._sampling_for(learner, table), self._get(self.maxRows)
         weights = None if self._needs_pairs() else self._class_weights()
         if sampling and weights is not None:

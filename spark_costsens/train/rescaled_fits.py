@@ -143,11 +143,12 @@ class SparkRescaling:
         try:
             return self._urn(rows).draw_by_class(weights, sampling, exact=True)
         except KeysRepeat:
-            distinct = told_apart(rows.withColumn("key", hash_columns(rows.schema.fields, self._table.seed)), "key")
-            return self._urn(distinct).draw_by_class(weights, sampling, exact=True)
+            # `key` itself must stay: it names the fold whose rates encode the row's strings.
+            distinct = told_apart(rows.withColumn("own", hash_columns(rows.schema.fields, self._table.seed)), "own")
+            return self._urn(distinct, "own").draw_by_class(weights, sampling, exact=True)
 
-    def _urn(self, rows: DataFrame) -> Urn:
-        return Urn(rows, self._table.num_classes, F.col("label"), F.col("key"))
+    def _urn(self, rows: DataFrame, key: str = "key") -> Urn:
+        return Urn(rows, self._table.num_classes, F.col("label"), F.col(key))
 
 
 @stored("spark_pair_scorer")

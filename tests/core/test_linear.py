@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
@@ -71,3 +72,11 @@ def test_contributions_add_up_to_the_margin():
     odds = np.log(predictor.predict(features))
     found = predictor.contributions(features)[:, 1].sum(axis=1) + predictor.levels
     np.testing.assert_allclose(found, odds[:, 1] - odds[:, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize("filled", [190, 220, 1000])
+def test_a_column_that_is_mostly_zero_keeps_its_other_values(filled):
+    frame = pd.DataFrame({"z": np.r_[np.linspace(1, 1000, filled), np.zeros(20_000 - filled)]})
+    sample = sample_of(frame.assign(label=(frame.z > 600) * 1), CostMatrix.binary(fp=1, fn=1), ["z"])
+    problem, _, predictor = solved(sample, ExpectedCost())
+    assert savings_of(shares(problem.encoder.for_scoring, predictor, sample), sample) > 0.95

@@ -161,3 +161,30 @@ def test_adacost_is_calibrated_and_saves(variant):
     features = fit.encoder.encode(list(fresh.take(np.arange(50)).features.values()))
     odds = np.log(fit.predictor.predict(features))
     assert np.ptp(odds[:, 1] - odds[:, 0] - fit.predictor.contributions(features)[:, 1].sum(axis=1)) < 1e-9
+
+
+@pytest.mark.parametrize("variant", ["adac2", "adacost"])
+def test_adacost_does_not_take_a_dear_row_for_a_likely_one(variant):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.normal(size=12_000), "amount": random.choice([10.0, 100.0, 1000.0], 12_000)})
+    truth = 1 / (1 + np.exp(3 - 1.2 * frame.x))
+    sample = sample_of(frame.assign(label=(random.random(12_000) < truth).astype(int)), features=["x", "amount"])
+    fit = fit_adacost(sample, variant, 20, 2, 32)
+    found = pd.Series(fit.calibration(shares(fit.encoder, fit.predictor, sample))[:, 1])
+    np.testing.assert_allclose(found.groupby(frame.amount).mean(), truth.mean(), atol=0.015)
+
+
+def test_a_constant_feature_does_not_stop_a_forests_trees():
+    place = np.arange(4000)
+    frame = pd.DataFrame({"x": place % 2, "constant": 1, "label": (place // 2 % 100 < np.where(place % 2, 13, 1)) * 1})
+    sample = sample_of(frame, CostMatrix.binary(fp=1, fn=9), ["x", "constant"])
+    rows, trees = grown(sample, 8, tried=1, trees=30, bag_rate=1.0)
+    flagged = shares(rows.encoder.for_scoring, CostTreesPredictor(trees), sample)[:, 1] > 0.5
+    assert flagged.tolist() == (frame.x == 1).tolist()
+
+
+def test_rules_on_a_string_of_many_values_say_that_their_figures_are_estimates():
+    frame = payments(1000).assign(merchant=lambda rows: "m" + (rows.x * 10).round().astype(str))
+    for features, is_estimate in ((["merchant"], True), (["x"], False)):
+        rows, tree = grown(sample_of(frame, features=features), 1)
+        assert ("are estimates" in rules(tree, rows.encoder.for_scoring, PER_ROW)) == is_estimate

@@ -4,6 +4,7 @@ from pyspark.ml import classification as spark_ml
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions as F
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from spark_costsens import CostMatrix, RescaledClassifier, RescaledClassifierModel
@@ -128,3 +129,13 @@ def test_a_class_never_worth_flagging_gives_a_constant_model_and_a_warning(rows,
 def test_what_cannot_be_rescaled_is_refused(rows, arguments, message):
     with pytest.raises(ValueError, match=message):
         fit(rows, **arguments)
+
+
+def test_an_svc_with_probabilities_still_follows_the_weights(rows, groups):
+    model = fit(rows.where("id div 4 % 10 = 0"), classifier=SVC(probability=True))
+    assert [score >= 0.5 for score in scores(model, groups)] == (ODDS > 1).tolist()
+
+
+def test_a_spark_classifier_of_two_classes_says_so_for_three(rows):
+    with pytest.raises(ValueError, match="GBTClassifier tells only two classes apart"):
+        fit(rows, costs=CostMatrix.from_array(1 - np.eye(4), "true"), labelCol="x", classifier=spark_ml.GBTClassifier())

@@ -29,6 +29,8 @@ def test_the_tuned_threshold_is_the_cheapest_on_the_held_out_rows(payments_table
     assert model.summary.held_out_savings == pytest.approx(1 - cheapest / min(money(rows, False), 1500))
     assert model.summary.held_out_savings > 0.3
     assert ("probability" in scored.columns) == (training == "plain")
+    assert hasattr(model, "moves") == (training == "metacost")
+    assert training != "metacost" or model.moves.to_numpy().sum() == 1200
     with pytest.raises(ValueError, match="decides by risks"):
         model.with_costs(PER_ROW)
 
