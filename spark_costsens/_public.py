@@ -7,12 +7,14 @@ from spark_costsens.decide.calibrator import Calibrator, CalibratorModel
 from spark_costsens.decide.capacity import CapacityDecider
 from spark_costsens.decide.tuner import ThresholdTuner, ThresholdTunerModel
 from spark_costsens.engine.local_model import LocalModel
-from spark_costsens.evaluate.comparison import compare_models
+from spark_costsens.engine.training_summary import TrainingSummary
+from spark_costsens.evaluate.comparison import ModelComparison, compare_models
 from spark_costsens.evaluate.drift import check_drift
+from spark_costsens.evaluate.drift_findings import DriftFindings
 from spark_costsens.evaluate.evaluator import CostEvaluator
 from spark_costsens.evaluate.grouped import summarize_costs_by
 from spark_costsens.evaluate.sensitivity import cost_sensitivity, implied_costs
-from spark_costsens.evaluate.summary import summarize_costs
+from spark_costsens.evaluate.summary import CostSummary, summarize_costs
 from spark_costsens.evaluate.sweeps import sweep_thresholds
 from spark_costsens.prepare.resampler import CostRatioResampler
 from spark_costsens.prepare.splitting import split
@@ -49,15 +51,19 @@ __all__ = [
     "CostSensitiveLogisticRegressionModel",
     "CostSensitiveTree",
     "CostSensitiveTreeModel",
+    "CostSummary",
     "CostWeighter",
     "CostWeighterModel",
+    "DriftFindings",
     "LocalModel",
     "MetaCost",
     "MetaCostModel",
+    "ModelComparison",
     "RescaledClassifier",
     "RescaledClassifierModel",
     "ThresholdTuner",
     "ThresholdTunerModel",
+    "TrainingSummary",
     "check_drift",
     "compare_models",
     "compare_strategies",

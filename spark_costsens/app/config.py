@@ -12,6 +12,7 @@ from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.messages import did_you_mean, listing
 from spark_costsens.engine.checks import checked
 from spark_costsens.engine.times import duration
+from spark_costsens.workflow.classifier import Training
 
 Text = Annotated[str, Field(min_length=1)]
 
@@ -127,7 +128,7 @@ class ClassifierSection(BaseModel):
 
 class ModelSection(Section):
     path: Text | None = None
-    training: Literal["plain", "weight", "resample", "loss", "metacost"] = "plain"
+    training: Training = "plain"
     tune_threshold: bool = False
     seed: int | None = None
     max_rows: int | None = Field(default=None, gt=0)

@@ -1,7 +1,6 @@
 """Small files on the driver, written so that a reader sees the old one or the new one, and never a part."""
 
 import json
-import os
 import shutil
 import time
 import uuid
@@ -10,21 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from spark_costsens.core.files import replacing
+
 _ABANDONED_AFTER_SECONDS = 2 * 24 * 3600
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write, which takes the place of `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}-{path.name}")
-    try:
-        yield draft
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from spark_costsens.app.places import Place
 from spark_costsens.app.session import open_session, settings
 from spark_costsens.app.sources import Source, read_source, require_columns
 from spark_costsens.app.store import ModelStore, StoredModel
-from spark_costsens.app.terminal import step
+from spark_costsens.app.terminal import note, step
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.engine.errors import readable_errors
 
@@ -67,6 +67,8 @@ def configure(options: Namespace) -> Config:
             setattr(options, flag, dt.datetime.now(ZoneInfo(config.data.timezone)).date() + distance)
     if getattr(options, "as_of", None) and not config.data.label_delay:
         raise ValueError("--as-of tells how old each label is, so it needs [data] label_delay.")
+    if options.command in ("train", "retune") and options.output is not None:
+        note(f"Warning: {options.command} ignores --output. To store the model elsewhere, pass --model.")
     changes = {
         "data": {"input": options.input, "table": None} if options.input is not None else {},
         "model": {"path": options.model} if options.model is not None else {},

@@ -33,3 +33,12 @@ def count_learnt(job: Job, source: Source, rows: DataFrame, stored: StoredModel)
         return rows.where(is_learnt).count()
     total = rows.count()
     return total if total == stored.manifest["learner"]["rows"] else 0
+
+
+def may_hold_learnt(job: Job, source: Source, rows: DataFrame, stored: StoredModel) -> bool:
+    """For rows that `count_learnt` cannot tell of: from the learner's table, but under another `where` or untimed."""
+    learnt = stored.manifest["learner"]["source"]
+    if any(learnt.get(key) != source.origin.get(key) for key in ("path", "table")):
+        return False
+    is_learnt = in_training_period(job, rows, stored)
+    return is_learnt is None or not (has_same_source(job, source, stored) or rows.where(is_learnt).isEmpty())

@@ -7,15 +7,16 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from spark_costsens.app.files import replacing, write_json
+from spark_costsens.app.files import write_json
 from spark_costsens.app.job import Job
-from spark_costsens.app.learnt_rows import count_learnt
+from spark_costsens.app.learnt_rows import count_learnt, may_hold_learnt
 from spark_costsens.app.places import Place
 from spark_costsens.app.sources import Source
 from spark_costsens.app.store import StoredModel
 from spark_costsens.app.terminal import note
+from spark_costsens.core.files import replacing
 from spark_costsens.evaluate.summary import CostSummary
-from spark_costsens.report.page import decisions_page
+from spark_costsens.report.page import decisions_page, threshold_of
 from spark_costsens.report.sections import Section
 
 _WHY_LEFT_OUT = {
@@ -49,7 +50,7 @@ class Results:
         made_by = f"version {stored.version} of the model" if stored else f"the ones stored in {job.options.decisions}"
         notes = [f"Decisions: {made_by}.", *cautions]
         notes += [f"Left out {rows:,} rows that {_WHY_LEFT_OUT[why]}." for why, rows in left_out.items() if rows]
-        threshold = stored.model.threshold if stored and not job.config.capacity else None
+        threshold = threshold_of(stored.model, decided) if stored and not job.config.capacity else None
         html, summary = decisions_page(
             decided, job.costs, job.config.data.label, threshold=threshold, sections=sections, notes=notes
         )
@@ -77,4 +78,6 @@ def _cautions(job: Job, source: Source, stored: StoredModel, decided: DataFrame)
         cautions.append("The model decides by its own costs. The config's differ, and they price those decisions.")
     if learnt := count_learnt(job, source, decided, stored):
         cautions.append(f"The model was trained on {learnt:,} of these rows, so the savings are too high.")
+    elif may_hold_learnt(job, source, decided, stored):
+        cautions.append("The model may have been trained on some of these rows, which would make the savings too high.")
     return cautions

@@ -1,7 +1,7 @@
 """How a class in a cost matrix is recognised among labels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal, InvalidOperation
 
 import numpy as np
@@ -45,6 +45,11 @@ def class_identity(value: ClassValue) -> object:
     """Equal for two spellings of one class."""
     number = as_number(value)
     return value if number is None else number
+
+
+def identity_among(classes: Sequence[ClassValue]) -> Callable[[ClassValue], object]:
+    """As `class_identity`, but where the classes are a yes and a no, 1, true and "yes" are one too."""
+    return as_truth if are_yes_and_no(classes) else class_identity
 
 
 def class_names(classes: Sequence[ClassValue]) -> list[str]:

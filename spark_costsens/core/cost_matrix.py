@@ -15,6 +15,7 @@ from spark_costsens.core.classes import (
     check_classes,
     class_identity,
     class_names,
+    identity_among,
 )
 from spark_costsens.core.cost_cells import (
     Cell,
@@ -243,7 +244,7 @@ class CostMatrix(ShownAsTables):
 
     def _has_classes_of(self, other: "CostMatrix") -> bool:
         def meaning(costs: CostMatrix) -> list[object]:
-            identity = as_truth if are_yes_and_no(costs.classes) else class_identity
+            identity = identity_among(costs.classes)
             return [identity(value) for value in costs.classes]
 
         return meaning(self) == meaning(other) and self._positive == other._positive

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from spark_costsens.core.arrays import Array
-from spark_costsens.core.classes import are_yes_and_no, as_class, as_truth, class_identity
+from spark_costsens.core.classes import as_class, identity_among
 from spark_costsens.core.cost_matrix import CostMatrix, Counts
 from spark_costsens.core.learners import Rows
 from spark_costsens.core.messages import listing
@@ -100,7 +100,7 @@ def _counts_in_order(costs: CostMatrix, counts: Counts) -> Array:
 
 
 def _by_class(costs: CostMatrix, counts: Mapping[object, float]) -> list[float]:
-    identity = as_truth if are_yes_and_no(costs.classes) else class_identity
+    identity = identity_among(costs.classes)
     left = {identity(as_class(name)): rows for name, rows in counts.items()}
     named = [None if name is None else left.pop(identity(name)) for name in costs.classes]
     if len(counts) != len(named) or len(left) != named.count(None):

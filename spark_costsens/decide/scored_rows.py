@@ -12,7 +12,7 @@ from spark_costsens.engine import checks
 from spark_costsens.engine.columns import column, find_field, kind_of, score_column, weight_column
 from spark_costsens.engine.cost_columns import expression_columns
 from spark_costsens.engine.errors import guarded, is_finite
-from spark_costsens.engine.labels import class_index, label_field, stock_order_differs
+from spark_costsens.engine.labels import class_index, label_field, refuse_upside_down, stock_order_differs
 from spark_costsens.engine.vectors import to_array
 
 # For questions that need the classes but no costs.
@@ -116,6 +116,7 @@ def positive_score(df: DataFrame, name: str, costs: CostMatrix) -> Column:
             "Use summarize_costs, or a metric of cost."
         )
     field = find_field(df, name, "scoreCol", ["number", "vector"])
+    refuse_upside_down(field, costs, "scoreCol")
     if kind_of(field.dataType) == "number":
         return score_column(df, name)
     # A Spark ML model orders classes by their label, whatever the order of the costs.

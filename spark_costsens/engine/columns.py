@@ -21,6 +21,10 @@ RESAMPLED = "resampled"
 BY_LABEL = "by_label"
 # Set on our prediction: the actions that it counts.
 ACTIONS = "actions"
+# Set on our prediction: the action that is right for each class, with a positive class last. Empty if there is none.
+ANSWERS = "answers"
+# Set on our columns for two classes: the class that a higher score, or a vector's second value, stands for.
+STANDS_FOR = "stands_for"
 # Set on a score that is no probability, since the costs entered its training.
 HOLDS_COSTS = "holds_costs"
 RESAMPLER_ADVICE = (

@@ -1,14 +1,15 @@
 """The columns that a model adds, as native Spark expressions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_costsens.core.cost_matrix import CostMatrix
-from spark_costsens.engine.columns import ACTIONS, has_column, marked, temporary
+from spark_costsens.engine.columns import ACTIONS, ANSWERS, HOLDS_COSTS, STANDS_FOR, has_column, marked, temporary
 from spark_costsens.engine.cost_columns import cell_columns, expression_columns, pick, total
-from spark_costsens.engine.labels import first_match
+from spark_costsens.engine.labels import answers, class_mark, first_match
 from spark_costsens.engine.vectors import to_vector
 
 ADDED_COLUMNS = ("score", "probability", "prediction", "decision", "expected_cost", "expected_saving")
@@ -56,10 +57,10 @@ def with_priced_action(
 ) -> DataFrame:
     """Finish a table from `with_risks`."""
     expected_cost = pick(F.col(_ACTION), risks)
-    score = {"score": shares[costs._positive]} if len(costs.classes) == 2 else {}
+    score = _score(costs, shares[costs._positive]) if len(costs.classes) == 2 else {}
     added = {
         **score,
-        "probability": to_vector(shares),
+        "probability": to_vector(shares).alias("probability", metadata=marked({}, STANDS_FOR, class_mark(costs, 1))),
         **_named_action(costs),
         "expected_cost": expected_cost,
         "expected_saving": risks[costs._default] - expected_cost,
@@ -67,10 +68,12 @@ def with_priced_action(
     return without_working_columns(df.withColumn(_ACTION, action).withColumns(added))
 
 
-def with_action(df: DataFrame, costs: CostMatrix, action: Column, score: Column | None) -> DataFrame:
+def with_action(
+    df: DataFrame, costs: CostMatrix, action: Column, score: Column | None, holds_costs: bool = False
+) -> DataFrame:
     """Add the columns of a model without probabilities. An earlier stage's expected costs would now be wrong."""
     refuse_costs_from_replaced_columns(df, costs)
-    added = ({} if score is None else {"score": score}) | _named_action(costs)
+    added = ({} if score is None else _score(costs, score, holds_costs)) | _named_action(costs)
     decided = df.withColumn(_ACTION, action).withColumns(added)
     return without_working_columns(decided).drop("expected_cost", "expected_saving")
 
@@ -79,10 +82,19 @@ def without_working_columns(df: DataFrame) -> DataFrame:
     return df.drop(*(name for name in df.columns if name.startswith(temporary(""))))
 
 
+def _of_positive(costs: CostMatrix) -> dict[str, Any]:
+    return marked({}, STANDS_FOR, class_mark(costs, costs._positive))
+
+
+def _score(costs: CostMatrix, value: Column, holds_costs: bool = False) -> dict[str, Column]:
+    return {"score": value.alias("score", metadata=marked(_of_positive(costs), HOLDS_COSTS, holds_costs))}
+
+
 def _named_action(costs: CostMatrix) -> dict[str, Column]:
     action = F.col(_ACTION)
+    marks = marked(marked(_of_positive(costs), ACTIONS, list(costs.actions)), ANSWERS, answers(costs))
     return {
-        "prediction": action.cast("double").alias("prediction", metadata=marked({}, ACTIONS, list(costs.actions))),
+        "prediction": action.cast("double").alias("prediction", metadata=marks),
         "decision": pick(action, [F.lit(name) for name in costs.actions]),
     }
 

@@ -15,7 +15,6 @@ from spark_costsens.core.storage import stored
 from spark_costsens.engine import checks
 from spark_costsens.engine.adapter import any_classifier
 from spark_costsens.engine.batches import as_rows
-from spark_costsens.engine.columns import HOLDS_COSTS, marked
 from spark_costsens.engine.cost_columns import total
 from spark_costsens.engine.decisions import decide_by_risk, least_index, threshold_action, with_action
 from spark_costsens.engine.errors import readable_errors
@@ -90,8 +89,7 @@ class Fitted:
             action = least_index([-outputs[place] for place in self._output_of_each_action(costs)])
         else:
             action = threshold_action(costs, score, self.threshold)
-        score = score.alias("score", metadata=marked({}, HOLDS_COSTS))
-        return with_action(scored, costs, action, score if len(costs.classes) == 2 else None)
+        return with_action(scored, costs, action, score if len(costs.classes) == 2 else None, holds_costs=True)
 
     def local_score(self, outputs: Array, costs: CostMatrix) -> Array:
         """The `score` that `decide` gives, from calibrated outputs in NumPy."""

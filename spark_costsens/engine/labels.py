@@ -13,15 +13,18 @@ from spark_costsens.core.classes import (
     are_yes_and_no,
     as_number,
     as_truth,
-    class_identity,
     class_names,
+    identity_among,
 )
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.messages import listing
 from spark_costsens.engine.columns import (
     ACTIONS,
+    ANSWERS,
+    BY_LABEL,
     RESAMPLED,
     RESAMPLER_ADVICE,
+    STANDS_FOR,
     column,
     find_field,
     has_column,
@@ -108,7 +111,7 @@ def stock_order_differs(df: DataFrame, field: T.StructField, costs: CostMatrix) 
     """Whether a stock model's column numbers the classes otherwise than the costs: by label, or by a StringIndexer."""
     if not is_from_stock_model(field):
         return False
-    identity = as_truth if are_yes_and_no(costs.classes) else class_identity
+    identity = identity_among(costs.classes)
     wanted = [identity(value) for value in costs.classes if value is not None]
     # Features are indexed too, and may well hold the same few numbers, or yes and no.
     is_distinctive = any(isinstance(value, str) for value in wanted)
@@ -131,11 +134,44 @@ def refuse_stock_order(df: DataFrame, field: T.StructField, costs: CostMatrix, a
         )
 
 
+def class_mark(costs: CostMatrix, place: int) -> str:
+    """The value of `STANDS_FOR`: empty for an unnamed class, and for more than two."""
+    value = costs.classes[place]
+    return "" if value is None or len(costs.classes) > 2 else str(identity_among(costs.classes)(value))
+
+
+def _stands_for_other_than(field: T.StructField, costs: CostMatrix, place: int) -> bool:
+    return has_mark(field, STANDS_FOR) and mark_of(field, STANDS_FOR) == class_mark(costs, 1 - place)
+
+
+def refuse_upside_down(field: T.StructField, costs: CostMatrix, argument: str) -> None:
+    """Refuse a score, or a vector of two, that was made for the classes the other way round."""
+    place = costs._positive if kind_of(field.dataType) == "number" else 1
+    if _stands_for_other_than(field, costs, place):
+        raise ValueError(
+            f"{argument}: column {field.name!r} was made for the class {costs.classes[1 - place]!r}, but would be read "
+            f"here as one for {costs._class_names[place]!r}. Pass costs with the classes as its model has them."
+        )
+    if kind_of(field.dataType) == "number" and has_mark(field, BY_LABEL) and as_truth(costs.classes[place]) is False:
+        raise ValueError(
+            f"{argument}: column {field.name!r} is the probability of the label 1, but the costs' positive class is "
+            f"{costs.classes[place]!r}. Pass the costs to the Calibrator too."
+        )
+
+
+def answers(costs: CostMatrix) -> list[int]:
+    """The value of `ANSWERS`."""
+    right = list(costs._right_actions or ())
+    return right[::-1] if len(right) == 2 and costs._positive == 0 else right
+
+
 def action_index(df: DataFrame, name: str, costs: CostMatrix, argument: str = "predictionCol") -> Column:
     """Each row's place in `costs.actions`, from action names or, where actions are classes, from their indices."""
     indices_agree = costs._right_actions == tuple(range(len(costs.classes)))
     if name == "prediction" and not indices_agree and has_column(df, "decision"):
-        name = "decision"
+        # Beside a stock model's prediction, `decision` is the table's own.
+        is_stock = has_column(df, name) and is_from_stock_model(find_field(df, name, argument))
+        name = name if is_stock else "decision"
     field = find_field(df, name, argument, _KINDS)
     value = column(field.name)
     if kind_of(field.dataType) == "string":
@@ -148,9 +184,23 @@ def action_index(df: DataFrame, name: str, costs: CostMatrix, argument: str = "p
             "as the `decision` that BayesDecider adds."
         )
     else:
-        # Our own prediction says which actions it counts, since other costs may list the same ones in another order.
-        counted = mark_of(field, ACTIONS) or ()
-        order = counted if set(counted) == set(costs.actions) else costs.actions
-        matches = {index: value.cast("double") == float(order.index(a)) for index, a in enumerate(costs.actions)}
+        numbers = _numbers_of_actions(field, costs, argument)
+        matches = {index: value.cast("double") == float(number) for index, number in enumerate(numbers)}
         allowed = f"an action's index, 0 to {len(costs.actions) - 1}"
     return first_match(matches).otherwise(fail(f"{argument}: column {name!r} holds ", value, f", not {allowed}."))
+
+
+def _numbers_of_actions(field: T.StructField, costs: CostMatrix, argument: str) -> list[int]:
+    """Our own prediction says what it counts, since other costs may order or name the actions otherwise."""
+    counted, theirs = mark_of(field, ACTIONS) or (), mark_of(field, ANSWERS)
+    if set(counted) == set(costs.actions):
+        return [counted.index(action) for action in costs.actions]
+    if theirs is None:
+        return list(range(len(costs.actions)))
+    if len(theirs) != len(costs.actions):
+        raise ValueError(
+            f"{argument}: column {field.name!r} counts the actions {listing(counted)}, but the costs have "
+            f"{listing(costs.actions)}. Give the costs those actions."
+        )
+    theirs = theirs[::-1] if _stands_for_other_than(field, costs, costs._positive) else theirs
+    return [number for _, number in sorted(zip(answers(costs), theirs, strict=True))]

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import uuid
 import zipfile
 from dataclasses import replace
 from importlib import import_module
@@ -20,6 +19,7 @@ from spark_costsens._version import __version__
 from spark_costsens.core.arrays import Array, action_risks
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.encoding import Numbers
+from spark_costsens.core.files import write_whole
 from spark_costsens.core.local_columns import doubles, names_like, plain_column, require_finite, vector_column
 from spark_costsens.core.local_costs import columns_of_costs, cost_values
 from spark_costsens.core.storage import Packer, Unpacker
@@ -74,16 +74,7 @@ class LocalModel:
             description = {"format_version": FORMAT_VERSION, "library_version": __version__, "state": state}
             for name, contents in {_DESCRIPTION: json.dumps(description).encode(), **packer.blobs}.items():
                 archive.writestr(name, contents)
-        draft = file.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                draft.write_bytes(data.getvalue())
-                draft.replace(file)
-            finally:
-                draft.unlink(missing_ok=True)
-        except OSError as error:
-            raise ValueError(f"path: the model cannot be written to {file}: {error.strerror}.") from error
+        write_whole(file, data.getvalue(), "the model")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, trusted: tuple[str, ...] | list[str] = ()) -> "LocalModel":

@@ -2,12 +2,11 @@
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
-from spark_costsens.core.classes import as_truth
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.messages import listing
 from spark_costsens.engine.columns import (
-    BY_LABEL,
     COST_WEIGHTS,
     HOLDS_COSTS,
     RESAMPLED,
@@ -19,7 +18,7 @@ from spark_costsens.engine.columns import (
 )
 from spark_costsens.engine.cost_columns import total
 from spark_costsens.engine.errors import guarded
-from spark_costsens.engine.labels import refuse_stock_order
+from spark_costsens.engine.labels import refuse_stock_order, refuse_upside_down
 from spark_costsens.engine.vectors import to_array
 
 # Wide enough for probabilities that were stored as floats, or rounded to two places.
@@ -29,6 +28,7 @@ _SUM_TOLERANCE = 0.02
 def with_probabilities(df: DataFrame, name: str, costs: CostMatrix, working: str) -> tuple[DataFrame, Column]:
     """The table with a `working` column, and from it a checked array in the order of the classes."""
     field = find_field(df, name, "probabilityCol", ["vector", "number"])
+    refuse_upside_down(field, costs, "probabilityCol")
     value, classes, raw = column(field.name), len(costs.classes), F.col(working)
     found = (f"probabilityCol: column {name!r} holds ", raw)
     if kind_of(field.dataType) == "number":
@@ -37,16 +37,7 @@ def with_probabilities(df: DataFrame, name: str, costs: CostMatrix, working: str
                 f"probabilityCol: column {name!r} holds one number a row, but the costs have {classes} classes. "
                 "Pass a Vector or an array with a probability for each."
             )
-        if has_mark(field, HOLDS_COSTS):
-            raise ValueError(
-                f"probabilityCol: column {name!r} comes from a model that was trained on the costs, so it is no "
-                "probability, and they would count twice. Use that model's decision, or put a Calibrator between."
-            )
-        if has_mark(field, BY_LABEL) and as_truth(costs.classes[costs._positive]) is False:
-            raise ValueError(
-                f"probabilityCol: column {name!r} is the probability of the label 1, but the costs' positive class is "
-                f"{costs.classes[costs._positive]!r}. Pass the costs to the Calibrator too."
-            )
+        refuse_cost_trained(field, "probabilityCol")
         both = F.array(1 - raw, raw) if costs._positive == 1 else F.array(raw, 1 - raw)
         advice = ", not a probability from 0 to 1. Fix such rows; a Calibrator turns raw scores into probabilities."
         return df.withColumn(working, value.cast("double")), guarded(both, raw.between(0, 1), *found, advice)
@@ -56,6 +47,14 @@ def with_probabilities(df: DataFrame, name: str, costs: CostMatrix, working: str
     advice = f", not {classes} probabilities that sum to 1, one for each of the classes {listing(costs._class_names)}."
     array = F.when(value.isNotNull(), to_array(value, field.dataType))
     return df.withColumn(working, array), guarded(raw, F.when(F.size(raw) == classes, adds_up), *found, advice)
+
+
+def refuse_cost_trained(field: T.StructField, argument: str) -> None:
+    if has_mark(field, HOLDS_COSTS):
+        raise ValueError(
+            f"{argument}: column {field.name!r} comes from a model that was trained on the costs, so it is no "
+            "probability, and they would count twice. Use that model's decision, or put a Calibrator between."
+        )
 
 
 def refuse_cost_weighted(df: DataFrame, step: str) -> None:

@@ -18,7 +18,7 @@ _METRICS = ("savings", "totalCost", "meanCost", "averagePrecision", "brier")
 class CostEvaluator(HasWeight, HasLabel, HasCosts, Evaluator):
     """Evaluates decisions by what they cost, or scores of two classes by `averagePrecision` or `brier`.
 
-    Those two read `scoreCol`, a number or a Vector of two, and need `costs` only for labels other than 0 and 1.
+    Those two read `scoreCol`, a number or a Vector of two, and need `costs` only if the positive label is not 1.
 
     >>> from spark_costsens import CostMatrix
     >>> rows = spark.createDataFrame([(1, 0.0), (0, 0.0), (0, 0.0), (0, 0.0)], "label int, prediction double")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_costsens.core.classes import ClassValue, are_yes_and_no, as_truth, class_identity
+from spark_costsens.core.classes import ClassValue, identity_among
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.messages import listing
 from spark_costsens.core.score_bins import Bins
@@ -15,7 +15,9 @@ from spark_costsens.core.sweep import LeastWorstRegret, ReachesRecall, cheapest_
 from spark_costsens.decide.binning import search
 from spark_costsens.decide.scored_rows import Scenario, ScoredRows, require_probabilities
 from spark_costsens.engine import checks
+from spark_costsens.engine.columns import find_field
 from spark_costsens.engine.errors import readable_errors
+from spark_costsens.engine.probabilities import refuse_cost_trained
 
 MAX_SCENARIOS = 100
 Scenarios = Iterable[float] | Mapping[Any, CostMatrix]
@@ -64,7 +66,7 @@ def _named(name: Any, other: CostMatrix, costs: CostMatrix) -> Scenario:
 
 def _roles(costs: CostMatrix) -> tuple[object, ...]:
     """The negative class and the positive one, however they are spelled and ordered."""
-    identity = as_truth if are_yes_and_no(costs.classes) else class_identity
+    identity = identity_among(costs.classes)
     return identity(costs.classes[1 - costs._positive]), identity(costs.classes[costs._positive])
 
 
@@ -101,6 +103,7 @@ def implied_costs(
     labelCol: str = "label",
     weightCol: str | None = None,
     positive: ClassValue = None,
+    negative: ClassValue = None,
 ) -> CostMatrix:
     """The costs under which a required sensitivity is the cheapest policy: FP 1, and FN (1 - t) / t.
 
@@ -111,7 +114,8 @@ def implied_costs(
     [[0.0, 4.0], [1.0, 0.0]]
     """
     goal = ReachesRecall(checks.checked("minRecall", minRecall, checks.number(above=0, at_most=1)))
-    classes = CostMatrix.binary(fp=1, fn=1, positive=positive)
+    classes = CostMatrix.binary(fp=1, fn=1, positive=positive, negative=negative)
+    refuse_cost_trained(find_field(df, scoreCol, "scoreCol"), "scoreCol")
     bins = search(ScoredRows.read(df, classes, [], scoreCol, labelCol, weightCol), goal)
     require_probabilities(scoreCol, bins.low[-1], bins.high[0], "implied_costs")
     if not bins.positive.any():
@@ -123,4 +127,4 @@ def implied_costs(
             "imply. Ask for another recall, or calibrate with method='platt', which avoids 0 and 1."
         )
     # A hair more, so that rounding in the risks cannot pass the very row that reaches the recall.
-    return CostMatrix.binary(fp=1, fn=(1 - threshold) / threshold * (1 + 1e-14), positive=positive)
+    return CostMatrix.binary(fp=1, fn=(1 - threshold) / threshold * (1 + 1e-14), positive=positive, negative=negative)

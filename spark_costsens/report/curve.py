@@ -31,14 +31,13 @@ class Point:
     recall: float
     false_alarm_rate: float
     precision: float
-    flag_rate: float
 
     @classmethod
     def of(cls, bins: Bins, flagged: np.ndarray, name: str, threshold: float | None) -> "Point":
         positive, weight = bins.positive[flagged].sum(), bins.weight[flagged].sum()
         positives, total = bins.positive.sum(), bins.weight.sum()
         costs = np.where(flagged[:, None], bins.flagged, bins.passed).sum(axis=0)
-        parts, wholes = [positive, weight - positive, positive, weight], [positives, total - positives, weight, total]
+        parts, wholes = [positive, weight - positive, positive], [positives, total - positives, weight]
         shares = ratio(np.array(parts), np.array(wholes)).tolist()
         return cls(name, threshold, float(costs[0]) if len(costs) else None, *shares)
 

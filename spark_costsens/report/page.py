@@ -2,7 +2,6 @@
 
 import base64
 import os
-import uuid
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -15,6 +14,7 @@ from pyspark.sql import DataFrame
 from spark_costsens._version import __version__
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.display import money
+from spark_costsens.core.files import write_whole
 from spark_costsens.engine import checks
 from spark_costsens.engine.columns import has_column
 from spark_costsens.engine.errors import readable_errors
@@ -70,11 +70,11 @@ def write_report(
             raise ValueError(f"baselineCol: the model replaces the column {baselineCol!r}. Rename it first.")
         summary = summarize_costs(decided, costs, *columns, baseline, baselineCol, entityCol)
     notes = [] if entityCol is None else [f"The interval counts each “{entityCol}” once, not each row."]
-    threshold = _threshold(decider.last, decided)
+    threshold = threshold_of(decider.last, decided)
     html, summary = decisions_page(
         decided, costs, *columns, summary=summary, threshold=threshold, notes=notes, title=title
     )
-    _write_whole(file, html)
+    write_whole(file, html.encode(), "the report")
     return summary
 
 
@@ -127,7 +127,7 @@ def _table(table: pd.DataFrame) -> str:
         return table.to_html(index=not is_numbered, header=list(table.columns) != [""], border=0, escape=True)
 
 
-def _threshold(stage: Any, decided: DataFrame) -> float | None:
+def threshold_of(stage: Any, decided: DataFrame) -> float | None:
     """The one threshold on `score` by which the stage decides, if there is one."""
     if stage is None or stage.hasParam("capacity") or (stage.hasParam("groupCols") and stage.getOrDefault("groupCols")):
         return None
@@ -142,17 +142,3 @@ def _file(path: Any) -> Path:
             f"path must name a file on the driver's disk or under /Volumes, such as 'report.html', but got {path!r}."
         )
     return Path(path)
-
-
-def _write_whole(file: Path, text: str) -> None:
-    """A reader sees the old page or the new one, never a part."""
-    partial = file.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_text(text, encoding="utf-8")
-            partial.replace(file)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise ValueError(f"path: the report cannot be written to {file}: {error.strerror}.") from error

@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from pyspark.ml import Estimator
@@ -28,7 +28,8 @@ from spark_costsens.workflow import plain_training
 from spark_costsens.workflow.cost_training import cost_learner, fit_on_costs
 from spark_costsens.workflow.holding_out import scored_sample, settle
 
-TRAININGS = ("plain", "weight", "resample", "loss", "metacost")
+Training = Literal["plain", "weight", "resample", "loss", "metacost"]
+TRAININGS = get_args(Training)
 
 
 class _ClassifierParams(HasClassifier, LearnerParams):

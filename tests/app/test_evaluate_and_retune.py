@@ -29,6 +29,11 @@ def test_rows_younger_than_the_label_delay_are_left_out_and_counted(site, paymen
     assert "younger than" in site.refusal("evaluate", "--date", "2026-01-19", "--output", site.reports)
 
 
+def test_training_rows_under_another_where_get_a_caution(site):
+    site.set(data={"where": "amount > 10"})
+    assert "may have been trained" in site.run("evaluate", "--date", "2026-01-05", "--output", site.reports).err
+
+
 def test_a_report_is_never_written_among_the_scores(site):
     assert "holds a table" in site.refusal("evaluate", "--output", site.scores)
 

@@ -1,6 +1,7 @@
 """The jobs through spark-submit, on executors that lack the package. Run by `make test-cluster`."""
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from spark_costsens.app.demo_data import transactions
 from tests.app import deployment
 from tests.sessions import SPARK_BIN, TWO_EXECUTORS, as_flags, settings
 
@@ -53,6 +55,24 @@ def package_zip(tmp_path):
 
 
 @pytest.mark.short
+def test_a_night_is_scored_with_the_package_shipped_as_a_zip(site, submit, package_zip):
+    site.run("train")
+    result = submit("score", "--date", "2026-01-14", py_files=package_zip)
+    assert result.returncode == 0, result.stdout
+    assert len(site.stored()) == len(deployment.on_day(deployment.payments(), "2026-01-14"))
+
+
+@pytest.mark.parametrize("training", ["weight", "resample", "metacost", "loss"])
+def test_a_shipped_config_trains_a_model_that_saves_money(site, submit, package_zip, monkeypatch, training):
+    monkeypatch.chdir(site.folder)
+    Path("build/demo").mkdir(parents=True)
+    site.feed(transactions(rows=30_000, days=60, base_log_odds=-4.0), "build/demo/transactions.parquet")
+    shutil.copy(ROOT / "conf" / f"{training}.toml", site.config)
+    result = submit("train", "--date", "2026-02-14", py_files=package_zip)
+    assert result.returncode == 0, result.stdout
+    assert site.metrics("evaluate", "--days", 14)["savings"] > 0
+
+
 def test_the_jobs_run_with_the_package_shipped_as_a_zip(site, submit, package_zip):
     jobs = [("train", "--date", deployment.LAST_TRAINING_DAY), ("score", "--date", "2026-01-14")]
     for job in [*jobs, ("evaluate", "--date", "2026-01-14", "--output", site.reports)]:

@@ -7,12 +7,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_costsens.app.demo_data import transactions
-from spark_costsens.app.files import replacing
 from spark_costsens.app.places import Place
 from spark_costsens.app.session import open_session
 from spark_costsens.app.terminal import say, say_table, step
 from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.display import percent
+from spark_costsens.core.files import replacing
 from spark_costsens.evaluate.summary import summarize_costs
 from spark_costsens.workflow.classifier import CostSensitiveClassifier
 
