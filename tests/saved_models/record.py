@@ -74,6 +74,8 @@ def record_job(folder):
         site.run("train", "--date", deployment.LAST_TRAINING_DAY)
         site.feed(deployment.on_day(rows, SCORED_DAY))
         site.run("score", "--date", SCORED_DAY)
+    for manifest in folder.rglob("manifest.json"):
+        manifest.write_text(manifest.read_text().replace(f"{folder}/", ""))
 
 
 def main():
