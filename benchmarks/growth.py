@@ -76,12 +76,13 @@ def main() -> None:
     for name in chosen.steps or [*work, *tables]:
         with driver_memory() as memory:
             if name in work:
-                work[name](warm_up.limit(20_000))
+                work[name](warm_up.where("id < 20000"))
                 first, second = (timed(lambda rows=rows, name=name: work[name](rows))[0] for rows in (small, large))
                 result = f"{first:.1f} s, then {second:.1f} s: {second / first:.1f} times"
             else:
                 result = fit_and_score(*tables[name]())
         print(f"{name}: {result}; driver {memory['gb']:.2f} GB", flush=True)
+    spark.stop()
 
 
 def fit_and_score(rows: DataFrame, features: list[str]) -> str:
