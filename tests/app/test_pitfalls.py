@@ -69,7 +69,9 @@ def test_yesterday_is_the_time_zones_and_settings_that_cannot_work_are_refused_a
     site.set(
         data={"timezone": "Pacific/Kiritimati"}, model={"training": "loss"}, capacity={"action": "flag", "per_day": 1}
     )
-    options = Namespace(config=site.config, command="train", input=None, model=None, date=_day("yesterday"))
+    options = Namespace(
+        config=site.config, command="train", input=None, model=None, output=None, date=_day("yesterday")
+    )
     configure(options)
     assert options.date == dt.datetime.now(ZoneInfo("Pacific/Kiritimati")).date() - dt.timedelta(days=1)
     assert "[capacity]" in site.refusal("train")

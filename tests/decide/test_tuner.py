@@ -22,6 +22,7 @@ def assert_best(table, threshold, *limits):
     return expected["cost"]
 
 
+@pytest.mark.filterwarnings("ignore:labelCol .* has only one class")
 @settings(max_examples=5)
 @given(tables)
 def test_the_cost_equals_brute_force(spark, table):

@@ -15,6 +15,8 @@ from pyspark.ml import classification as spark_ml
 from sklearn.linear_model import LogisticRegression
 
 import spark_costsens as cs
+from spark_costsens.app.files import write_json
+from spark_costsens.app.store import _checksum
 from spark_costsens.engine.persistence import FORMAT_VERSION
 from tests import sessions
 from tests.app import deployment
@@ -74,8 +76,14 @@ def record_job(folder):
         site.run("train", "--date", deployment.LAST_TRAINING_DAY)
         site.feed(deployment.on_day(rows, SCORED_DAY))
         site.run("score", "--date", SCORED_DAY)
-    for manifest in folder.rglob("manifest.json"):
-        manifest.write_text(manifest.read_text().replace(f"{folder}/", ""))
+    make_paths_relative(folder)
+
+
+def make_paths_relative(folder):
+    for path in folder.rglob("manifest.json"):
+        manifest = json.loads(path.read_text().replace(f"{folder}/", ""))
+        del manifest["checksum"]
+        write_json(path, manifest | {"checksum": _checksum(manifest)})
 
 
 def main():

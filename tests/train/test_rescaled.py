@@ -131,6 +131,7 @@ def test_what_cannot_be_rescaled_is_refused(rows, arguments, message):
         fit(rows, **arguments)
 
 
+@pytest.mark.filterwarnings("ignore:The `probability` parameter was deprecated")
 def test_an_svc_with_probabilities_still_follows_the_weights(rows, groups):
     model = fit(rows.where("id div 4 % 10 = 0"), classifier=SVC(probability=True))
     assert [score >= 0.5 for score in scores(model, groups)] == (ODDS > 1).tolist()

@@ -111,6 +111,7 @@ def test_retuning_follows_a_jump_in_the_rate(model, new_rows):
     assert ((scored.decision == "flag") == (scored.score >= 1 / 9)).all()
 
 
+@pytest.mark.filterwarnings("ignore:toPandas attempted Arrow")
 def test_a_score_depends_on_neither_its_batch_nor_its_vector_being_sparse(spark):
     table = payments(600)
     values = np.column_stack([table.x.clip(lower=0), table.y, np.zeros(600)])

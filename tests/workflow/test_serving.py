@@ -158,6 +158,7 @@ LocalModel.load("model.zip").transform(pandas.read_parquet("rows.parquet")).to_p
     assert_same_columns(pd.read_parquet(tmp_path / "decided.parquet"), explained)
 
 
+@pytest.mark.filterwarnings("ignore:The ``noload`` loader strategy")
 def test_a_run_is_logged_to_a_local_mlflow_store(model, table, rows, explained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
