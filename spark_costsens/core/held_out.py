@@ -1,6 +1,5 @@
 """Fitting in one process so that some rows are scored by a model that never saw them."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -65,13 +64,14 @@ def _cross_fit(sample: Sample, folds: Array, learner: LocalLearner, seed: int, i
     encoder = sample.fit_encoder(impute=not learner.takes_missing)
     rows = Rows(sample.matrix(encoder), sample.labels, sample.weights if is_weighted else None)
     outputs = np.empty((len(sample), sample.num_classes))
+    threads = 1 if rows.fits_at_once > 1 else 0
 
     def fit_without(fold: int) -> Predictor:
         unseen = rows.take(folds == fold)
-        predictor = learner.fit(rows.take(folds != fold), sample.num_classes, seed + int(fold), unseen, threads=1)
+        predictor = learner.fit(rows.take(folds != fold), sample.num_classes, seed + int(fold), unseen, threads)
         outputs[folds == fold] = predictor.predict(unseen.features)
         return predictor
 
-    with ThreadPoolExecutor(min(FOLDS, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(rows.fits_at_once) as pool:
         members = tuple(pool.map(fit_without, np.unique(folds)))
     return HeldOutFit(encoder.for_scoring, MeanPredictor(members), sample, outputs)

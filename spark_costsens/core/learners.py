@@ -1,5 +1,6 @@
 """Learners that fit in one process: the default booster, and any scikit-learn classifier."""
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from spark_costsens.core.arrays import Array
 from spark_costsens.core.predictors import BoosterPredictor, ConstantPredictor, Predictor, SklearnPredictor
 from spark_costsens.core.sample import stratified_folds
+
+# A fit takes about four times its matrix, so this keeps those that run side by side near half a gigabyte.
+_SIDE_BY_SIDE_BYTES = 120_000_000
 
 
 class Rows(NamedTuple):
@@ -18,6 +22,11 @@ class Rows(NamedTuple):
 
     def take(self, rows: Array) -> "Rows":
         return Rows(self.features[rows], self.labels[rows], None if self.weights is None else self.weights[rows])
+
+    @property
+    def fits_at_once(self) -> int:
+        """How many fits on these rows this process has the cores and the memory for."""
+        return max(min(os.cpu_count() or 1, _SIDE_BY_SIDE_BYTES // self.features.nbytes), 1)
 
 
 class LocalLearner:

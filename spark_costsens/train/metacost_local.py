@@ -1,6 +1,5 @@
 """MetaCost for learners that fit in one process: each bag is a task, and all draw on one capped sample."""
 
-import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -97,7 +96,7 @@ class LocalBags:
             if is_shippable:
                 yield from _on_executors(self._table.rows, work, some)
             else:
-                with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+                with ThreadPoolExecutor(self._rows.fits_at_once) as pool:
                     yield from pool.map(work, some)
 
 
