@@ -97,7 +97,8 @@ def guide_sample(table: TrainingTable, max_rows: int | None) -> Sample:
     """The whole table if it fits on the driver. Else enough rows to place bins, scales and the rates of strings."""
     limit = table.row_limit(max_rows)
     needs_all = table.census.rows.sum() <= limit or "string" in table.features.kinds
-    return table.sample(limit if needs_all else min(limit, _GUIDE_ROWS))
+    # A pass over a larger table is dearer, so a better start is worth more.
+    return table.sample(limit if needs_all else min(limit, max(_GUIDE_ROWS, int(table.census.rows.sum()) // 80)))
 
 
 def is_whole(sample: Sample, table: TrainingTable) -> bool:
