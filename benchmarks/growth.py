@@ -41,6 +41,7 @@ def steps(model: Any) -> dict[str, Callable[[DataFrame], Any]]:
         "rescaled": cs.RescaledClassifier(**LEARNING).fit,
         "metacost": cs.MetaCost(**LEARNING).fit,
         "boosting": cs.CostSensitiveBoosting(**LEARNING).fit,
+        "distributed": cs.CostSensitiveBoosting(**LEARNING, execution="distributed").fit,
         "adacost": cs.AdaCost(**LEARNING).fit,
         "linear": cs.CostSensitiveLogisticRegression(**LEARNING).fit,
         "tree": cs.CostSensitiveTree(**LEARNING).fit,

@@ -20,13 +20,9 @@ _PROBE_MILLISECONDS = 4000
 _MOST_PROBES = 10_000
 
 
-def scales_by_itself(spark: SparkSession) -> bool:
-    return _conf(spark, "spark.dynamicAllocation.enabled", "false").lower() == "true"
-
-
 def require_slots(spark: SparkSession, wanted: int | None) -> None:
     """Refuse what barrier mode cannot run. Spark would wait ten minutes for slots that are not there."""
-    if scales_by_itself(spark):
+    if _conf(spark, "spark.dynamicAllocation.enabled", "false").lower() == "true":
         raise ValueError(
             "execution='distributed' needs Spark's barrier mode, which does not run with "
             "spark.dynamicAllocation.enabled. Turn that off, or use execution='sampled'."

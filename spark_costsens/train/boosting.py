@@ -9,14 +9,13 @@ from spark_costsens.core.boosting import Boosted, BoostingPlan, boost_sample, bo
 from spark_costsens.core.encoding import TrainingEncoder
 from spark_costsens.core.held_out import CROSS_FIT_ROWS
 from spark_costsens.core.predictors import MeanPredictor
-from spark_costsens.core.sample import class_quotas
 from spark_costsens.engine import checks
 from spark_costsens.engine.fitted import Fitted, Learner
 from spark_costsens.engine.params import Setting, setting
 from spark_costsens.engine.scorers import LocalScorer
 from spark_costsens.engine.training_summary import TrainingSummary
 from spark_costsens.engine.training_table import TrainingTable
-from spark_costsens.train.barrier import boost_across, count_slots, require_slots, scales_by_itself
+from spark_costsens.train.barrier import boost_across, count_slots, require_slots
 from spark_costsens.train.cost_learners import (
     LossParams,
     ShowsConvergence,
@@ -65,7 +64,7 @@ class CostSensitiveBoosting(_BoostingParams, Learner):
     """Gradient-boosted trees that minimise a cost loss.
 
     `execution="sampled"` fits on the driver, on at most `maxRows` rows; `"distributed"` fits on all rows across the
-    executors. `"auto"` samples, unless `maxRows` is left out and even the rarest class is too large to keep whole.
+    executors. `"auto"` samples, unless `numWorkers` is given.
 
     >>> from spark_costsens import CostMatrix
     >>> rows = spark.range(1000).selectExpr("id % 100 AS amount", "int(id % 100 > 89) AS label")
@@ -83,14 +82,13 @@ class CostSensitiveBoosting(_BoostingParams, Learner):
             raise ValueError("numWorkers is for execution='distributed', but execution is 'sampled'. Leave one out.")
 
     def _read(self, df: DataFrame) -> TrainingTable:
-        wanted, spark = self._get(self.numWorkers), df.sparkSession
-        if wanted or self._get(self.execution) == "distributed":
-            require_slots(spark, wanted)
+        if self._is_distributed:
+            require_slots(df.sparkSession, self._get(self.numWorkers))
         return super()._read(df)
 
     def _learn(self, table: TrainingTable) -> Fitted:
         plan = self._plan(table)
-        if self._is_distributed(table):
+        if self._is_distributed:
             boosted, encoder = self._boost_all_rows(table, plan)
             summary = TrainingSummary._of(table)
         else:
@@ -124,13 +122,9 @@ class CostSensitiveBoosting(_BoostingParams, Learner):
             seed=table.seed,
         )
 
-    def _is_distributed(self, table: TrainingTable) -> bool:
-        execution = self._get(self.execution)
-        if execution != "auto" or self._get(self.numWorkers):
-            return execution != "sampled"
-        rows = table.census.rows
-        keeps_a_class = (class_quotas(rows, table.row_limit(None)) == rows)[rows > 0].any()
-        return not (keeps_a_class or self._get(self.maxRows) or scales_by_itself(table.rows.sparkSession))
+    @property
+    def _is_distributed(self) -> bool:
+        return bool(self._get(self.numWorkers)) or self._get(self.execution) == "distributed"
 
     def _boost_all_rows(self, table: TrainingTable, plan: BoostingPlan) -> tuple[Boosted, TrainingEncoder]:
         workers = self._get(self.numWorkers) or count_slots(table.rows.sparkSession)

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from pyspark.ml.feature import VectorAssembler
@@ -136,12 +134,11 @@ def test_sampling_the_common_class_is_corrected_for(spark):
     assert flagged.mean() == pytest.approx((frame.p > 0.5).mean(), abs=0.03)
 
 
-def test_auto_distributes_only_when_no_class_fits_on_the_driver(payments_table):
-    booster = CostSensitiveBoosting(costs=PER_ROW, featuresCols=FEATURES)
-    table = booster._read(payments_table)
-    rare, common = (replace(table, census=replace(table.census, rows=np.array([10**8, n]))) for n in (10**5, 10**7))
-    assert [booster._is_distributed(each) for each in (table, rare, common)] == [False, False, True]
-    assert not booster.setMaxRows(1000)._is_distributed(common)
+def test_auto_distributes_only_when_workers_are_given(payments_table):
+    booster = CostSensitiveBoosting(costs=PER_ROW, featuresCols=FEATURES, maxRows=500, numTrees=20)
+    assert booster.fit(payments_table).summary.rows_used == 500
+    with pytest.raises(ValueError, match="numWorkers is 30"):
+        booster.setNumWorkers(30).fit(payments_table)
 
 
 @pytest.mark.parametrize("parallelism", [None, "40"])
