@@ -111,7 +111,7 @@ def _layout(head: str, place: Place, data: DataSection, wanted: Sequence[str]) -
     matches = [len(keys.intersection(map(plain, row))) for row in rows[:100]]
     if not max(matches):
         raise ValueError(
-            f"No line at the top of {place} names any of {listing(dict.fromkeys(wanted))}; the first has "
+            f"No line at the top of {place} names any of {listing(dict.fromkeys(name for name in wanted if name != '*'))}; the first has "
             f"{listing(rows[0])}. If the file has no header, name its columns, in order, in [data] columns."
         )
     at = matches.index(max(matches))
@@ -171,7 +171,9 @@ def _cell(index: int) -> Column:
 
 def _line(layout: Layout) -> Column:
     """Spark's side of `_run_together`."""
-    return F.concat_ws("", F.translate(_cell(0), _AROUND_FIRST_CELL, ""), *map(_cell, range(1, len(layout.names))))
+    # Not `_cell`: Spark's planning time doubles with each expression of a filter that is also selected under a name.
+    others = (F.trim(f"_c{index}") for index in range(1, len(layout.names)))
+    return F.concat_ws("", F.translate(_cell(0), _AROUND_FIRST_CELL, ""), *others)
 
 
 def _is_data(layout: Layout) -> Column:

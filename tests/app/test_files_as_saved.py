@@ -123,6 +123,15 @@ def test_a_windows_export_is_scored_as_the_parquet_table_is(site, trained, payme
     assert set(site.stored().note) == {"5 €"}
 
 
+def test_a_csv_of_many_columns_is_read_whole(tmp_path, payments):
+    wide = payments.head(600).assign(**{f"extra{index}": payments.amount % (index + 2) for index in range(60)})
+    wide.drop(columns=["tx_id", "tx_time"]).to_csv(tmp_path / "wide.csv", index=False)
+    site = Deployment(tmp_path, tmp_path / "wide.csv")
+    site.set(data={"features": "*", "id": None, "time": None, "where": "amount > 10"})
+    site.run("train")
+    assert site.metrics("evaluate")["rows"] == (wide.amount > 10).sum()
+
+
 def test_a_catalog_table_with_an_existing_score(spark, tmp_path):
     rows = spark.range(2000).selectExpr(
         "id AS tx_id", "100 AS amount", "id % 10 AS vendor", "int(id % 10 = 9) AS is_fraud"
