@@ -75,7 +75,9 @@ class CostSensitiveLogisticRegression(_LinearParams, Learner):
         self._checked_loss()
 
     def _learn(self, table: TrainingTable) -> Fitted:
-        sample, steps = guide_sample(table, self._get(self.maxRows)), self._get(self.maxIter)
+        # A pass over a larger table is dearer, so a better start is worth more.
+        sample = guide_sample(table, self._get(self.maxRows), wanted=int(table.census.rows.sum()) // 80)
+        steps = self._get(self.maxIter)
         problem = LinearProblem.of(sample, self._checked_loss(), self._get(self.regParam), steps, self._get(self.tol))
         if is_whole(sample, table):
             solution = problem.solve_sample(problem.records(sample))

@@ -93,12 +93,11 @@ def count_partitions(df: DataFrame) -> int:
     return int(df.select(F.spark_partition_id().alias("place")).agg(F.max("place")).collect()[0][0]) + 1
 
 
-def guide_sample(table: TrainingTable, max_rows: int | None) -> Sample:
+def guide_sample(table: TrainingTable, max_rows: int | None, wanted: int = 0) -> Sample:
     """The whole table if it fits on the driver. Else enough rows to place bins, scales and the rates of strings."""
     limit = table.row_limit(max_rows)
     needs_all = table.census.rows.sum() <= limit or "string" in table.features.kinds
-    # A pass over a larger table is dearer, so a better start is worth more.
-    return table.sample(limit if needs_all else min(limit, max(_GUIDE_ROWS, int(table.census.rows.sum()) // 80)))
+    return table.sample(limit if needs_all else min(limit, max(_GUIDE_ROWS, wanted)))
 
 
 def is_whole(sample: Sample, table: TrainingTable) -> bool:
