@@ -110,8 +110,9 @@ def _layout(head: str, place: Place, data: DataSection, wanted: Sequence[str]) -
     # The header is the first line that names the most of the config's columns.
     matches = [len(keys.intersection(map(plain, row))) for row in rows[:100]]
     if not max(matches):
+        names = [name for name in dict.fromkeys(wanted) if name != "*"]
         raise ValueError(
-            f"No line at the top of {place} names any of {listing(dict.fromkeys(name for name in wanted if name != '*'))}; the first has "
+            f"No line at the top of {place} names any of {listing(names)}; the first has "
             f"{listing(rows[0])}. If the file has no header, name its columns, in order, in [data] columns."
         )
     at = matches.index(max(matches))

@@ -176,7 +176,8 @@ def _as_category(value: Column, type_name: str) -> Column:
 def _filtered(rows: DataFrame, where: str | None) -> DataFrame:
     try:
         kept = rows.where(where) if where else rows
-        kept.schema  # noqa: B018 - Spark Connect analyses only when asked
+        # Spark Connect analyses only when asked, and takes a filter's schema from the table below it.
+        kept.selectExpr("1").schema  # noqa: B018
     except AnalysisException as error:
         raise ValueError(f"[data] where = {where!r} does not fit the input: {str(error).splitlines()[0]}") from None
     return kept

@@ -22,7 +22,7 @@ from spark_costsens.engine.columns import (
     temporary,
     weight_column,
 )
-from spark_costsens.engine.errors import guarded, is_finite, readable_errors
+from spark_costsens.engine.errors import fenced, guarded, is_finite, readable_errors
 from spark_costsens.engine.fitted import StatefulModel
 from spark_costsens.engine.labels import class_index, label_field, refuse_stock_order
 from spark_costsens.engine.params import HasCosts, HasLabel, HasWeight, Setting, setting
@@ -84,7 +84,7 @@ class Calibrator(_CalibratorParams, Estimator):
             refuse_stock_order(dataset, find_field(dataset, self._get(self.inputCol), "inputCol"), costs, "inputCol")
         positive = costs._positive if costs else 1
         scores = self._scores(dataset, width)
-        rows = dataset.select(
+        rows = fenced(dataset).select(
             (F.slice(scores, positive + 1, 1) if width == 2 else scores).alias("scores"),
             class_index(dataset, name, classes).alias("label"),
             weight.alias("weight"),

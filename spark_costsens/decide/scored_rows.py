@@ -11,7 +11,7 @@ from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.engine import checks
 from spark_costsens.engine.columns import column, find_field, kind_of, score_column, weight_column
 from spark_costsens.engine.cost_columns import expression_columns
-from spark_costsens.engine.errors import guarded, is_finite
+from spark_costsens.engine.errors import fenced, guarded, is_finite
 from spark_costsens.engine.labels import class_index, label_field, refuse_upside_down, stock_order_differs
 from spark_costsens.engine.vectors import to_array
 
@@ -91,7 +91,7 @@ class ScoredRows:
             flagged, passed = scenario.sql(slots)
             money += [f"{flagged} * weight AS flagged{index}", f"{passed} * weight AS passed{index}"]
         positive = "IF(is_positive, weight, 0D)" + kept_checks(slots)
-        rows = df.select(*(value.alias(name) for name, value in checked.items()))
+        rows = fenced(df).select(*(value.alias(name) for name, value in checked.items()))
         rows = rows if weightCol is None else rows.where("weight > 0")
         rows = rows.selectExpr("score", "weight", f"{positive} AS positive", *money, *carried)
         return cls(rows, len(scenarios), weightCol is not None)

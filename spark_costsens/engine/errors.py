@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pyspark.sql import Column
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 OPENING, CLOSING = "[spark-costsens] ", " [/spark-costsens]"
@@ -28,6 +28,14 @@ def is_finite(value: Column) -> Column:
 
 def guarded(value: Column, is_valid: Column, *message: str | Column) -> Column:
     return F.when(is_valid, value).otherwise(fail(*message))
+
+
+def fenced(df: DataFrame) -> DataFrame:
+    """The same table, safe to filter by a guarded value.
+
+    Spark 3.5 would move such a filter below a join, where it stops at rows that the join removes.
+    """
+    return df.where(F.spark_partition_id() >= 0) if df.sparkSession.version.startswith("3.") else df
 
 
 @contextmanager

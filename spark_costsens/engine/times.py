@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from spark_costsens.engine.checks import Expected
 from spark_costsens.engine.columns import column, find_field, kind_of
-from spark_costsens.engine.errors import guarded, is_finite
+from spark_costsens.engine.errors import fenced, guarded, is_finite
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _DURATION = re.compile(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(_SECONDS)})s?\s*", re.IGNORECASE)
@@ -89,4 +89,4 @@ def settled_rows(df: DataFrame, clock: Clock, delay: str | float, as_of: str | f
             f"All {rows:,} rows are younger than labelDelay={delay!r}, so none has a settled label. "
             "Use older rows, a shorter delay, or a later asOf."
         )
-    return df.where(is_settled), rows - settled
+    return fenced(df).where(is_settled), rows - settled

@@ -16,6 +16,7 @@ from spark_costsens.engine.batches import collect_arrow, map_to_arrays
 from spark_costsens.engine.columns import weight_column
 from spark_costsens.engine.cost_columns import cell_columns, expression_columns, pick
 from spark_costsens.engine.decisions import ADDED_COLUMNS, refuse_costs_from_replaced_columns
+from spark_costsens.engine.errors import fenced
 from spark_costsens.engine.features import MAX_DENSE_WIDTH, Features
 from spark_costsens.engine.hashing import hash_columns, id_key, told_apart, uniform
 from spark_costsens.engine.labels import class_index, label_field
@@ -69,7 +70,7 @@ class TrainingTable:
         """Checks the schema, then counts the classes in one pass that also checks every label, weight and cost."""
         columns = cls.checked_columns(df, costs, features, labelCol, idCol, weightCol, seed, clock)
         columns |= {"label": class_index(df, labelCol, costs.classes)}
-        rows = df.select(*(value.alias(name) for name, value in columns.items()))
+        rows = fenced(df).select(*(value.alias(name) for name, value in columns.items()))
         content = [field for field in rows.schema.fields if field.name in (*features.slots, "label", "weight", "time")]
         content += [rows.schema[name] for name in _cost_names(costs)]
         if not idCol:

@@ -10,6 +10,7 @@ from spark_costsens.decide.scored_rows import cell_sql, kept_checks
 from spark_costsens.engine import checks
 from spark_costsens.engine.columns import weight_column
 from spark_costsens.engine.cost_columns import expression_columns
+from spark_costsens.engine.errors import fenced
 from spark_costsens.engine.labels import action_index, class_index, label_field
 
 
@@ -77,7 +78,7 @@ def price_rows(
     money |= {f"baseline{index}": candidate for index, candidate in enumerate(candidates)}
     money["cost"] += kept_checks(slots)
     weighted = [f"({value}) * weight AS {name}" for name, value in money.items()]
-    rows = df.select(*(value.alias(name) for name, value in checked.items()))
+    rows = fenced(df).select(*(value.alias(name) for name, value in checked.items()))
     names: list[str | None] = [costs.actions[index] for index in actions] if baselineCol is None else [None]
     return PricedRows(rows.selectExpr("action", "label", "weight", *carried, *weighted), names, rows, slots)
 

@@ -20,7 +20,7 @@ from spark_costsens.engine.columns import (
 )
 from spark_costsens.engine.cost_columns import cost_columns
 from spark_costsens.engine.decisions import without_working_columns
-from spark_costsens.engine.errors import readable_errors
+from spark_costsens.engine.errors import fenced, readable_errors
 from spark_costsens.engine.hashing import hash_columns, with_row_key
 from spark_costsens.engine.labels import class_index
 from spark_costsens.engine.params import HasId, HasLabel, HasSeed, Setting, setting
@@ -58,7 +58,7 @@ class CostRatioResampler(HasSeed, HasId, HasWeighting, HasLabel, Transformer):
         label = find_field(dataset, self._get(self.labelCol), "labelCol", advice=RESAMPLER_ADVICE)
         _refuse_cost_weights(dataset)
         as_resampled = column(label.name).alias(label.name, metadata=marked(label.metadata, RESAMPLED))
-        return without_working_columns(self._sample(dataset)).withColumn(label.name, as_resampled)
+        return without_working_columns(self._sample(fenced(dataset))).withColumn(label.name, as_resampled)
 
     def _sample(self, df: DataFrame) -> DataFrame:
         if (name := self._get(self.idCol)) is not None:

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from spark_costsens.core.classes import MAX_CLASSES
 from spark_costsens.engine import checks
 from spark_costsens.engine.columns import column, find_field, has_column, temporary
-from spark_costsens.engine.errors import guarded, readable_errors
+from spark_costsens.engine.errors import fenced, guarded, readable_errors
 from spark_costsens.engine.hashing import id_key, uniform, with_row_key
 from spark_costsens.engine.quantiles import cut_points
 from spark_costsens.engine.times import Clock, duration
@@ -48,6 +48,7 @@ def split(
     for argument, name in {"labelCol": labelCol, "idCol": idCol}.items():
         if name is not None:
             find_field(df, name, argument)
+    df = fenced(df)
     if timeCol is not None and entityCol is not None:
         raise ValueError("Give timeCol or entityCol, not both: an entity's rows usually lie on both sides of a time.")
     if timeCol is not None:
