@@ -48,11 +48,17 @@ class Results:
         for caution in cautions:
             note(caution)
         made_by = f"version {stored.version} of the model" if stored else f"the ones stored in {job.options.decisions}"
-        notes = [f"Decisions: {made_by}.", *cautions]
+        notes = [f"Decisions: {made_by}."]
         notes += [f"Left out {rows:,} rows that {_WHY_LEFT_OUT[why]}." for why, rows in left_out.items() if rows]
         threshold = threshold_of(stored.model, decided) if stored and not job.config.capacity else None
         html, summary = decisions_page(
-            decided, job.costs, job.config.data.label, threshold=threshold, sections=sections, notes=notes
+            decided,
+            job.costs,
+            job.config.data.label,
+            threshold=threshold,
+            sections=sections,
+            notes=notes,
+            cautions=cautions,
         )
         return cls(summary.to_dict() | left_out | {"model_version": stored.version if stored else None}, html, summary)
 

@@ -3,6 +3,7 @@
 import base64
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -90,9 +91,10 @@ def decisions_page(
     threshold: float | None = None,
     sections: Sequence[Section] = (),
     notes: Sequence[str] = (),
+    cautions: Sequence[str] = (),
     title: str = TITLE,
 ) -> tuple[str, CostSummary]:
-    """The page for rows that are already decided, and its summary. `sections` come right after the lead.
+    """The page for rows that are already decided, and its summary. `cautions` go in the lead, `sections` after it.
 
     Charts of scores need `score`, and the reliability diagram `expected_cost` beside it (or beside `probability`, for
     many classes). `threshold` is given only if it alone made the decisions.
@@ -101,7 +103,10 @@ def decisions_page(
     found = survey(decided, costs, labelCol, predictionCol, weightCol, threshold, summary)
     read = f"The true class is “{labelCol}”." + (f" Rows are weighted by “{weightCol}”." if weightCol else "")
     parts = [*sections, *chart_sections(found, costs), *cost_sections(costs, [read, *notes])]
-    return page(title, savings_lead(found, costs), parts), found.summary
+    lead = savings_lead(found, costs)
+    if cautions:
+        lead = replace(lead, lines=[*lead.lines, *cautions], tone="bad" if lead.tone == "bad" else "unsure")
+    return page(title, lead, parts), found.summary
 
 
 def page(title: str, lead: Lead, sections: Sequence[Section]) -> str:

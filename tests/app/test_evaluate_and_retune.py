@@ -57,3 +57,8 @@ def test_retune_on_the_training_rows_changes_the_costs_and_spares_the_calibratio
     site.set(costs={"fp": 20})
     assert "calibration stays" in site.run("retune", "--date", "2026-01-12", "--no-promote").err
     assert (site.current(), site.manifest(2)["costs"]["flag"]["0"]) == (1, 20)
+
+
+def test_a_report_on_training_rows_says_so_beside_its_headline(site):
+    site.run("evaluate", "--output", site.reports, "--date", "2026-01-10")
+    assert "so the savings are too high" in (site.reports / "report.html").read_text().partition("</header>")[0]
