@@ -96,13 +96,19 @@ def booster_settings(rows: int) -> dict[str, Any]:
     return {"max_depth": depth, "eta": step, "subsample": 0.8, "colsample_bytree": 0.8, "tree_method": "hist"}
 
 
+def last_step(estimator: Any) -> tuple[str, Any]:
+    """The classifier at the end of any scikit-learn Pipelines, after the prefix of its settings."""
+    path, last = "", estimator
+    while hasattr(last, "steps"):
+        path, last = f"{path}{last.steps[-1][0]}__", last.steps[-1][1]
+    return path, last
+
+
 class SklearnLearner(LocalLearner):
     def __init__(self, estimator: Any) -> None:
         from sklearn.utils.validation import has_fit_parameter
 
-        path, last = "", estimator
-        while hasattr(last, "steps"):
-            path, last = f"{path}{last.steps[-1][0]}__", last.steps[-1][1]
+        path, last = last_step(estimator)
         self.estimator, self.name = estimator, type(last).__name__
         self.takes_weights = has_fit_parameter(last, "sample_weight")
         self.takes_missing = type(estimator).__module__.startswith(("xgboost", "lightgbm", "sklearn.ensemble._hist"))

@@ -14,6 +14,7 @@ from spark_costsens.engine import checks
 from spark_costsens.engine.batches import as_rows
 from spark_costsens.engine.columns import (
     BY_LABEL,
+    STANDS_FOR,
     column,
     find_field,
     kind_of,
@@ -24,7 +25,7 @@ from spark_costsens.engine.columns import (
 )
 from spark_costsens.engine.errors import fenced, guarded, is_finite, readable_errors
 from spark_costsens.engine.fitted import StatefulModel
-from spark_costsens.engine.labels import class_index, label_field, refuse_stock_order
+from spark_costsens.engine.labels import class_index, class_mark, label_field, refuse_stock_order
 from spark_costsens.engine.params import HasCosts, HasLabel, HasWeight, Setting, setting
 from spark_costsens.engine.score_histograms import score_histograms
 from spark_costsens.engine.scorers import finished
@@ -121,5 +122,6 @@ class CalibratorModel(_CalibratorParams, StatefulModel[_State]):
         elif isinstance(field.dataType, VectorUDT):
             result = to_vector(result)
         name = self._get(self.outputCol) or field.name
-        metadata = {} if self._get(self.costs) else marked({}, BY_LABEL)
+        costs, place = self._get(self.costs), 1 if state.width else state.calibration.positive
+        metadata = marked({}, STANDS_FOR, class_mark(costs, place)) if costs else marked({}, BY_LABEL)
         return rows.withColumn(name, result.alias(name, metadata=metadata)).drop(working)

@@ -18,7 +18,7 @@ from spark_costsens.decide.binning import search, search_groups
 from spark_costsens.decide.groups import Grouping, with_group_values
 from spark_costsens.decide.scored_rows import Scenario, ScoredRows, positive_score
 from spark_costsens.engine import checks
-from spark_costsens.engine.columns import temporary
+from spark_costsens.engine.columns import HOLDS_COSTS, find_field, has_mark, temporary
 from spark_costsens.engine.decisions import threshold_action, with_action
 from spark_costsens.engine.errors import readable_errors
 from spark_costsens.engine.fitted import StatefulModel
@@ -140,7 +140,8 @@ class ThresholdTunerModel(_TunerParams, StatefulModel[_State]):
         if names := self._get(self.groupCols):
             dataset = self._with_own_thresholds(dataset, Grouping.of(dataset, names))
             threshold = F.coalesce(F.col(_THRESHOLD), threshold)
-        return with_action(dataset, self._costs, threshold_action(self._costs, score, threshold), score)
+        holds_costs = has_mark(find_field(dataset, self._get(self.scoreCol), "scoreCol"), HOLDS_COSTS)
+        return with_action(dataset, self._costs, threshold_action(self._costs, score, threshold), score, holds_costs)
 
     def _with_own_thresholds(self, df: DataFrame, grouping: Grouping) -> DataFrame:
         state = self._fit_result

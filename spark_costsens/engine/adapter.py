@@ -10,7 +10,7 @@ from pyspark.ml.regression import DecisionTreeRegressor, RandomForestRegressor
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_costsens.core.learners import DefaultBooster, LocalLearner, SklearnLearner, require_weights
+from spark_costsens.core.learners import DefaultBooster, LocalLearner, SklearnLearner, last_step, require_weights
 from spark_costsens.engine.checks import Expected
 from spark_costsens.engine.cost_columns import pick
 from spark_costsens.engine.params import Step
@@ -59,7 +59,15 @@ def deciding_by_weights(classifier: Any) -> Any:
 
     settings = classifier.get_params() if hasattr(classifier, "get_params") else {}
     refits = [name for name, value in settings.items() if name.rpartition("__")[2] == "probability" and value is True]
-    return clone(classifier).set_params(**dict.fromkeys(refits, False)) if refits else classifier
+    own = f"{last_step(classifier)[0]}probability"
+    # An ensemble, such as a soft vote, may need its members' probabilities.
+    if members := [name for name in refits if name != own]:
+        warnings.warn(
+            f"classifier: its {members[0]}=True refits that member to the unweighted classes, which undoes the cost "
+            "weights in it. Leave that setting out, or use CostSensitiveClassifier's default training.",
+            stacklevel=2,
+        )
+    return clone(classifier).set_params(**{own: False}) if own in refits else classifier
 
 
 def as_learner(classifier: Any) -> "LocalLearner | SparkLearner":

@@ -64,11 +64,15 @@ def has_column(df: DataFrame, name: str) -> bool:
     return name.lower() in (existing.lower() for existing in df.columns)
 
 
+def require_spark_table(df: object) -> None:
+    if not hasattr(df, "sparkSession"):
+        raise ValueError(f"Expected a Spark DataFrame, but got a {type(df).__name__}. Use spark.createDataFrame.")
+
+
 def find_field(df: DataFrame, name: str, argument: str, kinds: Sequence[str] = (), advice: str = "") -> T.StructField:
     """The one column called `name`, in any letter case as Spark has it, and of one of `kinds` if they are given."""
     checks.checked(argument, name, checks.column_name)
-    if not hasattr(df, "sparkSession"):
-        raise ValueError(f"Expected a Spark DataFrame, but got a {type(df).__name__}. Use spark.createDataFrame.")
+    require_spark_table(df)
     matches = [field for field in df.schema.fields if field.name.lower() == name.lower()]
     if not matches:
         hint = did_you_mean(name, df.columns) or f" Its columns are {listing(df.columns)}."

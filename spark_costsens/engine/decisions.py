@@ -95,7 +95,7 @@ def _named_action(costs: CostMatrix) -> dict[str, Column]:
     marks = marked(marked(_of_positive(costs), ACTIONS, list(costs.actions)), ANSWERS, answers(costs))
     return {
         "prediction": action.cast("double").alias("prediction", metadata=marks),
-        "decision": pick(action, [F.lit(name) for name in costs.actions]),
+        "decision": pick(action, [F.lit(name) for name in costs.actions]).alias("decision", metadata=marks),
     }
 
 

@@ -1,5 +1,6 @@
 """From the user's labels to class indices, and from their decisions to action indices."""
 
+import warnings
 from collections.abc import Sequence
 
 from pyspark.sql import Column, DataFrame
@@ -152,6 +153,13 @@ def refuse_upside_down(field: T.StructField, costs: CostMatrix, argument: str) -
             f"{argument}: column {field.name!r} was made for the class {costs.classes[1 - place]!r}, but would be read "
             f"here as one for {costs._class_names[place]!r}. Pass costs with the classes as its model has them."
         )
+    if costs.classes[1 - place] is None and mark_of(field, STANDS_FOR) not in (None, "", class_mark(costs, place)):
+        warnings.warn(
+            f"{argument}: column {field.name!r} was made for the class {mark_of(field, STANDS_FOR)!r}, but is read "
+            f"here as one for {costs.classes[place]!r}. If these are opposites, the result is upside down. Give the "
+            "costs both positive and negative.",
+            stacklevel=2,
+        )
     if kind_of(field.dataType) == "number" and has_mark(field, BY_LABEL) and as_truth(costs.classes[place]) is False:
         raise ValueError(
             f"{argument}: column {field.name!r} is the probability of the label 1, but the costs' positive class is "
@@ -173,6 +181,7 @@ def action_index(df: DataFrame, name: str, costs: CostMatrix, argument: str = "p
         is_stock = has_column(df, name) and is_from_stock_model(find_field(df, name, argument))
         name = name if is_stock else "decision"
     field = find_field(df, name, argument, _KINDS)
+    _refuse_swapped_actions(field, costs, argument)
     value = column(field.name)
     if kind_of(field.dataType) == "string":
         matches = {index: value == action for index, action in enumerate(costs.actions)}
@@ -188,6 +197,19 @@ def action_index(df: DataFrame, name: str, costs: CostMatrix, argument: str = "p
         matches = {index: value.cast("double") == float(number) for index, number in enumerate(numbers)}
         allowed = f"an action's index, 0 to {len(costs.actions) - 1}"
     return first_match(matches).otherwise(fail(f"{argument}: column {name!r} holds ", value, f", not {allowed}."))
+
+
+def _refuse_swapped_actions(field: T.StructField, costs: CostMatrix, argument: str) -> None:
+    """Under the other positive class, the same names can mean the opposite: "flag" is then right for the other."""
+    if not _stands_for_other_than(field, costs, costs._positive):
+        return
+    theirs = [mark_of(field, ACTIONS)[action] for action in mark_of(field, ANSWERS) or ()]
+    if len(set(theirs)) == 2 and theirs == [costs.actions[action] for action in answers(costs)]:
+        raise ValueError(
+            f"{argument}: in column {field.name!r} the action {theirs[1]!r} answers the class "
+            f"{costs.classes[1 - costs._positive]!r}, but in these costs it answers "
+            f"{costs._class_names[costs._positive]!r}. Pass costs with the classes as its model has them."
+        )
 
 
 def _numbers_of_actions(field: T.StructField, costs: CostMatrix, argument: str) -> list[int]:

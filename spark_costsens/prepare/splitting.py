@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from spark_costsens.core.classes import MAX_CLASSES
 from spark_costsens.engine import checks
-from spark_costsens.engine.columns import column, find_field, has_column, temporary
+from spark_costsens.engine.columns import column, find_field, has_column, require_spark_table, temporary
 from spark_costsens.engine.errors import fenced, guarded, readable_errors
 from spark_costsens.engine.hashing import id_key, uniform, with_row_key
 from spark_costsens.engine.quantiles import cut_points
@@ -45,6 +45,7 @@ def split(
     sizes = checks.checked("fractions", fractions, _fractions)
     shares = [size / sum(sizes) for size in accumulate(sizes[:-1])]
     seed = checks.checked("seed", seed, checks.seed)
+    require_spark_table(df)
     for argument, name in {"labelCol": labelCol, "idCol": idCol}.items():
         if name is not None:
             find_field(df, name, argument)

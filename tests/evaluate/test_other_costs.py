@@ -41,6 +41,15 @@ def test_actions_of_other_names_are_matched_by_the_class_that_they_are_right_for
     assert summarize_costs(decided(rows, costs, column), COSTS).total_cost == 20
 
 
+@pytest.mark.parametrize("column", ["prediction", "decision"])
+def test_actions_of_the_same_names_for_the_other_class_are_refused(rows, column):
+    scored = decided(rows, CostMatrix.binary(fp=100, fn=20, positive=0), "q")
+    with pytest.raises(ValueError, match="the action 'flag' answers the class 0"):
+        summarize_costs(scored, COSTS, predictionCol=column)
+    same_meaning = CostMatrix.binary(fp=20, fn=100, actions=("flag", "pass"))
+    assert summarize_costs(scored, same_meaning, predictionCol=column).total_cost == 20
+
+
 def test_actions_that_cannot_be_matched_are_refused(rows):
     with pytest.raises(ValueError, match="counts the actions"):
         summarize_costs(decided(rows, THREE_ACTIONS), COSTS)
@@ -66,6 +75,27 @@ def test_the_tuner_refuses_a_probability_of_the_negative_class(rows):
     calibrated = Calibrator(inputCol="p", outputCol="calibrated", method="platt").fit(rows).transform(rows)
     with pytest.raises(ValueError, match="probability of the label 1"):
         ThresholdTuner(costs=ZERO_IS_POSITIVE, scoreCol="calibrated").fit(calibrated)
+
+
+@pytest.mark.parametrize("scores", ["q", "array(p, q)"])
+def test_a_calibrated_score_keeps_its_class(rows, scores):
+    rows = rows.withColumn("raw", F.expr(scores))
+    calibrated = Calibrator(costs=ZERO_IS_POSITIVE, inputCol="raw", method="isotonic").fit(rows).transform(rows)
+    assert summarize_costs(decided(calibrated, ZERO_IS_POSITIVE, "raw"), ZERO_IS_POSITIVE).total_cost == 0
+    with pytest.raises(ValueError, match="made for the class 0"):
+        decided(calibrated, COSTS, "raw")
+
+
+def test_a_score_for_what_may_be_the_unnamed_class_gets_a_warning(rows):
+    scored = decided(rows, CostMatrix.binary(fp=20, fn=100, positive="fraud"))
+    with pytest.warns(UserWarning, match="made for the class 'fraud', but is read here as one for 'ok'"):
+        decided(scored, CostMatrix.binary(fp=100, fn=20, positive="ok"), "score")
+
+
+def test_a_tuned_threshold_does_not_hide_the_costs_in_a_score(rows):
+    scored = CostSensitiveTree(costs=COSTS, featuresCols=["p"]).fit(rows).transform(rows)
+    with pytest.raises(ValueError, match="trained on the costs"):
+        decided(ThresholdTuner(costs=COSTS).fit(scored).transform(scored), COSTS, "score")
 
 
 def test_implied_costs_need_a_score_without_costs_in_it(rows):

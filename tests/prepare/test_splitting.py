@@ -18,6 +18,12 @@ def test_each_class_is_divided_exactly_and_the_same_under_any_partitioning(payme
     assert ids(split(payments_table, [6, 3, 1], idCol="id", seed=1)[:1]) != found[:1]
 
 
+@pytest.mark.parametrize("by", [{}, {"timeCol": "id"}, {"entityCol": "shop"}])
+def test_a_pandas_table_is_refused(payments_table, by):
+    with pytest.raises(ValueError, match="Expected a Spark DataFrame"):
+        split(payments_table.limit(5).toPandas(), [1, 1], **by)
+
+
 def test_identical_rows_do_not_share_their_fate(spark):
     rows = spark.range(1000).selectExpr("int(id < 100) AS label", "map('a', 1) AS tags")
     assert sorted(map(tuple, split(rows, [0.7, 0.3])[1].groupBy("label").count().collect())) == [(0, 270), (1, 30)]

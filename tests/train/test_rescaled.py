@@ -4,6 +4,7 @@ from pyspark.ml import classification as spark_ml
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions as F
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import VotingClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -135,6 +136,15 @@ def test_what_cannot_be_rescaled_is_refused(rows, arguments, message):
 def test_an_svc_with_probabilities_still_follows_the_weights(rows, groups):
     model = fit(rows.where("id div 4 % 10 = 0"), classifier=SVC(probability=True))
     assert [score >= 0.5 for score in scores(model, groups)] == (ODDS > 1).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:The `probability` parameter was deprecated")
+def test_a_soft_vote_keeps_its_members_probabilities_with_a_warning(rows, groups):
+    vote = VotingClassifier([("svc", SVC(probability=True)), ("tree", DecisionTreeClassifier())], voting="soft")
+    with pytest.warns(UserWarning, match="svc__probability=True"):
+        model = fit(rows.where("id div 4 % 10 = 0"), classifier=vote)
+    found = scores(model, groups)
+    assert 0 < found[0] < found[-1] < 1
 
 
 def test_a_spark_classifier_of_two_classes_says_so_for_three(rows):
