@@ -139,6 +139,7 @@ def test_an_svc_with_probabilities_still_follows_the_weights(rows, groups):
 
 
 @pytest.mark.filterwarnings("ignore:The `probability` parameter was deprecated")
+@pytest.mark.filterwarnings("ignore:The classifier VotingClassifier takes no row weights")
 def test_a_soft_vote_keeps_its_members_probabilities_with_a_warning(rows, groups):
     vote = VotingClassifier([("svc", SVC(probability=True)), ("tree", DecisionTreeClassifier())], voting="soft")
     with pytest.warns(UserWarning, match="svc__probability=True"):
