@@ -22,6 +22,10 @@ _GROUPS_A_CALL = 32
 NO_ROWS = "The table has no rows (with a weight above 0). An empty table has no scores to judge."
 
 
+def most_rows_a_pass(scenarios: int) -> int:
+    return _VALUES_A_PASS // len(bin_columns(scenarios))
+
+
 def first_bin(score: str = "score", bits: int | None = None) -> str:
     """A long for each bin. Hashed, since Spark's quick aggregation reads only a key's last bits, which here are 0."""
     return f"xxhash64({leading_bits(score, bits)})"
@@ -111,7 +115,7 @@ class _Refiner:
 
     @property
     def _budget(self) -> int:
-        return _VALUES_A_PASS // len(bin_columns(self.scored.scenarios))
+        return most_rows_a_pass(self.scored.scenarios)
 
     def finish(self, found: dict[int, Bins]) -> dict[int, Bins]:
         while waiting := {group: bins for group, bins in found.items() if bins.open.any()}:

@@ -32,15 +32,18 @@ class Scenario:
         costs._two_by_two(step, "BayesDecider, which decides by risks, and summarize_costs")
         return cls(costs)
 
-    def sql(self, slots: dict[str, str]) -> tuple[str, str]:
-        """A row's cost if flagged and if passed."""
+    @property
+    def cells(self) -> list[tuple[Cell, Cell]]:
+        """For flagging and then passing, the cost of a positive and of a negative row, before `miss_factor`."""
         roles, cells = self.costs._two_by_two("A threshold", "BayesDecider"), self.costs._cells
+        return [(cells[a][roles.positive], cells[a][roles.negative]) for a in (roles.flagging, roles.passing)]
 
-        def either(action: int, factor: float) -> str:
-            if_positive, if_negative = (cell_sql(cells[action][c], slots) for c in (roles.positive, roles.negative))
-            return f"IF(is_positive, {if_positive} * {factor!r}D, {if_negative})"
-
-        return either(roles.flagging, 1.0), either(roles.passing, self.miss_factor)
+    def sql(self, slots: dict[str, str]) -> list[str]:
+        """A row's cost if flagged and if passed."""
+        return [
+            f"IF(is_positive, {cell_sql(if_positive, slots)} * {factor!r}D, {cell_sql(if_negative, slots)})"
+            for (if_positive, if_negative), factor in zip(self.cells, (1.0, self.miss_factor), strict=True)
+        ]
 
 
 def cell_sql(cell: Cell, slots: dict[str, str]) -> str:
@@ -51,6 +54,54 @@ def cell_sql(cell: Cell, slots: dict[str, str]) -> str:
 def kept_checks(slots: dict[str, str]) -> str:
     """SQL that adds 0, and keeps each cost's check alive in the rows whose class or action does not use it."""
     return f" + 0 * least({', '.join(slots.values())}, 0D)" if slots else ""
+
+
+@dataclass(frozen=True)
+class CheckedRows:
+    """`rows` has `score`, `weight`, `is_positive`, the `carried` columns, and among `slots` each cost expression's value.
+
+    Rows of weight 0 are gone.
+    """
+
+    rows: DataFrame
+    slots: dict[str, str]
+    carried: list[str]
+    is_weighted: bool
+
+    @classmethod
+    def read(
+        cls,
+        df: DataFrame,
+        classes_of: CostMatrix,
+        scenarios: Sequence[Scenario],
+        scoreCol: str,
+        labelCol: str,
+        weightCol: str | None,
+        **carried: Column,
+    ) -> "CheckedRows":
+        label_field(df, labelCol)
+        matrices = dict.fromkeys(scenario.costs for scenario in scenarios)
+        values = {text: value for costs in matrices for text, value in expression_columns(df, costs).items()}
+        slots = {text: f"value{index}" for index, text in enumerate(values)}
+        checked = {
+            "score": positive_score(df, scoreCol, classes_of),
+            "weight": weight_column(df, weightCol),
+            **{slots[text]: value for text, value in values.items()},
+            **carried,
+            "is_positive": class_index(df, labelCol, classes_of.classes) == classes_of._positive,
+        }
+        rows = fenced(df).select(*(value.alias(name) for name, value in checked.items()))
+        return cls(rows if weightCol is None else rows.where("weight > 0"), slots, list(carried), weightCol is not None)
+
+    def priced(self, scenarios: Sequence[Scenario]) -> "ScoredRows":
+        # SQL text, since each operation on a Column is a round trip to the JVM.
+        money = []
+        for index, scenario in enumerate(scenarios):
+            flagged, passed = scenario.sql(self.slots)
+            money += [f"{flagged} * weight AS flagged{index}", f"{passed} * weight AS passed{index}"]
+        positive = "IF(is_positive, weight, 0D)" + kept_checks(self.slots)
+        rows = self.rows.selectExpr("score", "weight", f"{positive} AS positive", *money, *self.carried)
+        return ScoredRows(rows, len(scenarios), self.is_weighted)
 
 
 @dataclass(frozen=True)
@@ -74,27 +125,7 @@ class ScoredRows:
         weightCol: str | None,
         **carried: Column,
     ) -> "ScoredRows":
-        label_field(df, labelCol)
-        matrices = dict.fromkeys(scenario.costs for scenario in scenarios)
-        values = {text: value for costs in matrices for text, value in expression_columns(df, costs).items()}
-        slots = {text: f"value{index}" for index, text in enumerate(values)}
-        checked = {
-            "score": positive_score(df, scoreCol, classes_of),
-            "weight": weight_column(df, weightCol),
-            **{slots[text]: value for text, value in values.items()},
-            **carried,
-            "is_positive": class_index(df, labelCol, classes_of.classes) == classes_of._positive,
-        }
-        # SQL text, since each operation on a Column is a round trip to the JVM.
-        money = []
-        for index, scenario in enumerate(scenarios):
-            flagged, passed = scenario.sql(slots)
-            money += [f"{flagged} * weight AS flagged{index}", f"{passed} * weight AS passed{index}"]
-        positive = "IF(is_positive, weight, 0D)" + kept_checks(slots)
-        rows = fenced(df).select(*(value.alias(name) for name, value in checked.items()))
-        rows = rows if weightCol is None else rows.where("weight > 0")
-        rows = rows.selectExpr("score", "weight", f"{positive} AS positive", *money, *carried)
-        return cls(rows, len(scenarios), weightCol is not None)
+        return CheckedRows.read(df, classes_of, scenarios, scoreCol, labelCol, weightCol, **carried).priced(scenarios)
 
     def with_rows(self, rows: DataFrame) -> "ScoredRows":
         return replace(self, rows=rows)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -13,7 +15,12 @@ _MARKED = re.compile(f"{re.escape(OPENING)}(.*?){re.escape(CLOSING)}", re.DOTALL
 
 def describe(*parts: str | Column) -> Column:
     """A message made of text and of a row's values."""
-    return F.concat(*(F.lit(p) if isinstance(p, str) else F.coalesce(p.cast("string"), F.lit("null")) for p in parts))
+    pieces = []
+    # Neighbouring texts are joined here, since each Column takes several round trips to the JVM.
+    for is_text, run in groupby(parts, lambda part: isinstance(part, str)):
+        alike: list[Any] = list(run)
+        pieces += [F.lit("".join(alike))] if is_text else [F.coalesce(p.cast("string"), F.lit("null")) for p in alike]
+    return F.concat(*pieces)
 
 
 def fail(*parts: str | Column) -> Column:

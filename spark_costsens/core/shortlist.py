@@ -1,0 +1,86 @@
+"""The few rows that can decide the cheapest threshold when positives are rare, and their sweep in memory.
+
+A row below a cut is left out if it is negative, costs nothing when passed, and gains nothing when flagged. That changes
+no cost of a threshold above the cut, and can only lower one below it. So if the shortlist's cheapest threshold lies
+above the cut, it is the whole table's too. A poor cut costs time, and never the answer.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_costsens.core.arrays import Array
+from spark_costsens.core.score_bins import Bins, running
+from spark_costsens.core.sweep import Cheapest, cheapest_edges
+
+_BITS_OF_BINS = 14
+_STANDARD_ERRORS = 3
+# A pilot with hardly any positives says little, and this many rows are cheap to keep.
+_LEAST_SHARE = 0.03
+
+
+@dataclass(frozen=True)
+class RowCosts:
+    """Rows in memory, with weighted costs. Their bins count rows in place of weights, which only limits would need."""
+
+    scores: Array
+    is_positive: Array
+    flagged: Array
+    passed: Array
+
+    def share_kept(self, cut: float) -> float:
+        return float(np.mean((self.scores >= cut) | self.is_positive | (self.passed != 0) | (self.flagged < 0)))
+
+
+def binned(parts: Iterable[RowCosts], lowest: float, highest: float) -> Bins:
+    """Bins that span equally many doubles each, so they suit scores of any scale."""
+    first, last = _ordinals(np.array([lowest, highest])).tolist()
+    dropped = max((last - first).bit_length() - _BITS_OF_BINS, 0)
+    size = (last >> dropped) - (first >> dropped) + 1
+    low, high, sums = np.full(size, np.inf), np.full(size, -np.inf), np.zeros((5, size))
+    for part in parts:
+        keys = (_ordinals(part.scores) >> dropped) - (first >> dropped)
+        np.minimum.at(low, keys, part.scores)
+        np.maximum.at(high, keys, part.scores)
+        summed = None, part.is_positive, part.flagged, part.passed, np.minimum(part.flagged, part.passed)
+        sums += [np.bincount(keys, values, size) for values in summed]
+    return Bins.ordered(np.column_stack([low, high, low < high, sums[0], *sums])[sums[0] > 0])
+
+
+def settled(bins: Bins, read_between: Callable[[float, float], RowCosts], most_sorted: int) -> Bins | None:
+    """Bins that answer `Cheapest()`; None if that takes a sort of over `most_sorted` rows."""
+    bins = bins.narrowed(Cheapest())
+    if not bins.open.any():
+        return bins
+    first, last = np.flatnonzero(bins.open)[[0, -1]]
+    if bins.rows[first : last + 1].sum() > most_sorted:
+        return None
+    rows = read_between(float(bins.low[last]), float(bins.high[first]))
+    ones, money = np.ones(len(rows.scores)), (rows.flagged[:, None], rows.passed[:, None])
+    exact = Bins.of_rows(rows.scores, ones, rows.is_positive, *money)
+    return bins.replaced(np.arange(first, last + 1), exact.values).narrowed(Cheapest())
+
+
+def likely_cut(pilot: RowCosts) -> float:
+    """A score so low that flagging down to it loses more than all the rows below the best threshold can gain."""
+    bins = binned([pilot], pilot.scores.min(), pilot.scores.max())
+    edge = int(cheapest_edges(bins)[0])
+    gains = np.maximum(pilot.passed - pilot.flagged, 0)[pilot.scores < bins.thresholds()[edge]]
+    to_lose = gains.sum() + _STANDARD_ERRORS * np.sqrt(np.square(gains).sum())
+    lost = np.cumsum((bins.flagged - bins.least)[edge:, 0])
+    enough = (lost > to_lose) & (running(bins.rows)[edge + 1 :] >= _LEAST_SHARE * len(pilot.scores))
+    return float(bins.low[edge + np.argmax(enough)]) if enough.any() else -np.inf
+
+
+def stands_for_table(bins: Bins, cut: float) -> bool:
+    """Whether a shortlist's cheapest threshold, the score just below it, and its having negatives are the table's."""
+    edge = int(cheapest_edges(bins)[0])
+    return edge < len(bins) and bins.high[edge] >= cut and bins.weight.sum() > bins.positive.sum()
+
+
+def _ordinals(scores: Array) -> Array:
+    """Integers in the order of the doubles. Adding 0 makes the two zeros one."""
+    bits = (scores + 0.0).view(np.int64)
+    np.bitwise_xor(bits, np.iinfo(np.int64).max, out=bits, where=bits < 0)
+    return bits
