@@ -14,7 +14,8 @@ from spark_costsens.core.arrays import Array
 from spark_costsens.core.score_bins import Bins, running
 from spark_costsens.core.sweep import Cheapest, cheapest_edges
 
-_BITS_OF_BINS = 14
+_BITS_OF_BINS = 13
+_QUICKLY_SORTED = 20_000
 _STANDARD_ERRORS = 3
 # A pilot with hardly any positives says little, and this many rows are cheap to keep.
 _LEAST_SHARE = 0.03
@@ -31,6 +32,10 @@ class RowCosts:
 
     def share_kept(self, cut: float) -> float:
         return float(np.mean((self.scores >= cut) | self.is_positive | (self.passed != 0) | (self.flagged < 0)))
+
+    def by_score(self) -> Bins:
+        ones = np.ones(len(self.scores))
+        return Bins.of_rows(self.scores, ones, self.is_positive, self.flagged[:, None], self.passed[:, None])
 
 
 def binned(parts: Iterable[RowCosts], lowest: float, highest: float) -> Bins:
@@ -49,28 +54,33 @@ def binned(parts: Iterable[RowCosts], lowest: float, highest: float) -> Bins:
 
 
 def settled(bins: Bins, read_between: Callable[[float, float], RowCosts], most_sorted: int) -> Bins | None:
-    """Bins that answer `Cheapest()`; None if that takes a sort of over `most_sorted` rows."""
-    bins = bins.narrowed(Cheapest())
-    if not bins.open.any():
-        return bins
-    first, last = np.flatnonzero(bins.open)[[0, -1]]
-    if bins.rows[first : last + 1].sum() > most_sorted:
-        return None
-    rows = read_between(float(bins.low[last]), float(bins.high[first]))
-    ones, money = np.ones(len(rows.scores)), (rows.flagged[:, None], rows.passed[:, None])
-    exact = Bins.of_rows(rows.scores, ones, rows.is_positive, *money)
-    return bins.replaced(np.arange(first, last + 1), exact.values).narrowed(Cheapest())
+    """Bins that answer `Cheapest()`; None if that takes a sort of over `most_sorted` rows.
+
+    The range of the open bins is binned anew for as long as that halves it, and then sorted.
+    """
+    before = np.inf
+    while (bins := bins.narrowed(Cheapest())).open.any():
+        first, last = np.flatnonzero(bins.open)[[0, -1]]
+        count, span = bins.rows[first : last + 1].sum(), (float(bins.low[last]), float(bins.high[first]))
+        if _QUICKLY_SORTED < count < before / 2:
+            finer = binned([read_between(*span)], *span)
+        elif count <= most_sorted:
+            finer = read_between(*span).by_score()
+        else:
+            return None
+        bins, before = bins.replaced(np.arange(first, last + 1), finer.values), count
+    return bins
 
 
 def likely_cut(pilot: RowCosts) -> float:
     """A score so low that flagging down to it loses more than all the rows below the best threshold can gain."""
-    bins = binned([pilot], pilot.scores.min(), pilot.scores.max())
-    edge = int(cheapest_edges(bins)[0])
-    gains = np.maximum(pilot.passed - pilot.flagged, 0)[pilot.scores < bins.thresholds()[edge]]
+    order = np.argsort(-pilot.scores)
+    extra = (pilot.flagged - pilot.passed)[order]
+    edge = int(np.argmin(running(extra)))
+    gains, losses = np.maximum(-extra[edge:], 0), np.maximum(extra[edge:], 0)
     to_lose = gains.sum() + _STANDARD_ERRORS * np.sqrt(np.square(gains).sum())
-    lost = np.cumsum((bins.flagged - bins.least)[edge:, 0])
-    enough = (lost > to_lose) & (running(bins.rows)[edge + 1 :] >= _LEAST_SHARE * len(pilot.scores))
-    return float(bins.low[edge + np.argmax(enough)]) if enough.any() else -np.inf
+    place = max(edge + np.searchsorted(np.cumsum(losses), to_lose, "right"), int(_LEAST_SHARE * len(order)))
+    return float(pilot.scores[order[place]]) if place < len(order) else -np.inf
 
 
 def stands_for_table(bins: Bins, cut: float) -> bool:

@@ -58,7 +58,7 @@ def kept_checks(slots: dict[str, str]) -> str:
 
 @dataclass(frozen=True)
 class CheckedRows:
-    """`rows` has `score`, `weight`, `is_positive`, the `carried` columns, and among `slots` each cost expression's value.
+    """`rows` has `score`, `weight`, `is_positive`, the `carried` columns, and in `slots` each cost expression.
 
     Rows of weight 0 are gone.
     """

@@ -26,8 +26,11 @@ def assert_best(table, threshold, *limits):
 @settings(max_examples=5)
 @given(tables)
 def test_the_cost_equals_brute_force(spark, table):
-    model = ThresholdTuner(costs=PER_ROW, weightCol="weight").fit(spark.createDataFrame(table))
-    assert model.total_cost == assert_best(table, model.threshold)
+    rows = spark.createDataFrame(table)
+    # The first is swept on the driver, and the second binned in Spark.
+    for given_rows in (rows, rows.repartition(2)):
+        model = ThresholdTuner(costs=PER_ROW, weightCol="weight").fit(given_rows)
+        assert model.total_cost == assert_best(table, model.threshold)
 
 
 @settings(max_examples=2)
@@ -119,4 +122,4 @@ def test_empty_and_resampled_tables_are_refused(payments_table):
 def test_scores_that_change_between_passes_are_refused(spark):
     rows = spark.range(50).selectExpr("id % 2 AS label", "0.5 + unix_micros(now()) % 1e8 * 1e-12 + id * 1e-15 AS score")
     with pytest.raises(ValueError, match="changed between two passes"):
-        ThresholdTuner(costs=CONSTANT).fit(rows)
+        ThresholdTuner(costs=CONSTANT).fit(rows.repartition(2))

@@ -62,9 +62,10 @@ def scoring(rows, healthy):
     return by_id(default_model(healthy).transform(rows).repartition(2, "shop"), "score", "decision")
 
 
-# The table has two partitions, so the second read ends a first pass, and the fourth a second.
+# The table has two partitions, so the second read ends a first pass, the fourth a second, and so on.
 @pytest.mark.parametrize(
-    ("work", "fatal_read"), [pytest.param(fit, 4, marks=pytest.mark.short), (resampling, 4), (sweep, 2), (scoring, 2)]
+    ("work", "fatal_read"),
+    [pytest.param(fit, 4, marks=pytest.mark.short), (resampling, 4), (sweep, 4), (sweep, 6), (scoring, 2)],
 )
 def test_the_result_is_the_same(payments_table, tmp_path, work, fatal_read):
     expected = work(payments_table, payments_table)
