@@ -57,7 +57,7 @@ class _Shortlist:
     @property
     def _cap(self) -> int:
         """The most rows from one partition."""
-        return _MOST_ROWS // np.count_nonzero(self.layout.at_most)
+        return _MOST_ROWS // int(np.count_nonzero(self.layout.at_most))
 
     def _pilot(self) -> tuple[float, float]:
         """A cut, and the share of rows that it keeps."""

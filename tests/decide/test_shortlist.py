@@ -21,7 +21,7 @@ def generated(spark, **changes):
 
     rows = spark.range(ROWS, numPartitions=3).selectExpr("id", f"round(pow({uniform(1)}, 50), 3) AS score")
     others = {"label": f"int({uniform(2)} < score)", "amount": "double(id % 100)", "weight": "id % 3"}
-    for columns in (others, changes):
+    for columns in filter(None, (others, changes)):
         rows = rows.withColumns({name: F.expr(sql) for name, sql in columns.items()})
     return rows
 
