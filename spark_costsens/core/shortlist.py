@@ -23,7 +23,7 @@ _LEAST_SHARE = 0.03
 
 @dataclass(frozen=True)
 class RowCosts:
-    """Rows in memory, with weighted costs. Their bins count rows in place of weights, which only limits would need."""
+    """Rows with weighted costs. In their bins each row weighs 1, so those cannot test a recall or a flag rate."""
 
     scores: Array
     is_positive: Array
@@ -84,7 +84,10 @@ def likely_cut(pilot: RowCosts) -> float:
 
 
 def stands_for_table(bins: Bins, cut: float) -> bool:
-    """Whether a shortlist's cheapest threshold, the score just below it, and its having negatives are the table's."""
+    """Whether the scores on both sides of the cheapest threshold reach the cut.
+
+    A shortlist of only positives never stands, since it would pass for a table of one class.
+    """
     edge = int(cheapest_edges(bins)[0])
     return edge < len(bins) and bins.high[edge] >= cut and bins.weight.sum() > bins.positive.sum()
 

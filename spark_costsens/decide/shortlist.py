@@ -9,13 +9,15 @@ from pyspark.sql import DataFrame
 
 from spark_costsens.core.arrays import Array
 from spark_costsens.core.cost_cells import Cell
+from spark_costsens.core.cost_matrix import CostMatrix
 from spark_costsens.core.score_bins import Bins
 from spark_costsens.core.shortlist import RowCosts, binned, likely_cut, settled, stands_for_table
 from spark_costsens.core.sweep import Cheapest
 from spark_costsens.decide.binning import most_rows_a_pass, search
 from spark_costsens.decide.scored_rows import CheckedRows, Scenario, cell_sql, kept_checks
 from spark_costsens.engine.batches import collect_arrow
-from spark_costsens.engine.layout import PLACE_IN_PARTITION, Layout, is_shuffled
+from spark_costsens.engine.layout import Layout
+from spark_costsens.engine.plans import Plan
 
 _MOST_ROWS = 3_000_000
 # Reading this many costs less than a pilot does.
@@ -24,12 +26,14 @@ _PILOT_ROWS = 100_000
 _FEWEST_PILOT_ROWS = 20_000
 # Small enough for NumPy to work in the processor's cache.
 _ROWS_A_PART = 60_000
+_NO_CUT = -np.inf, 1.0
 
 
-def cheapest_bins(checked: CheckedRows, scenario: Scenario, goal: Cheapest) -> Bins:
+def cheapest_bins(checked: CheckedRows, costs: CostMatrix, goal: Cheapest) -> Bins:
     """Bins with the threshold and the cost that `goal` asks for. Rows that cannot matter may be missing from them."""
-    may_shorten = goal == Cheapest() and not is_shuffled(checked.rows)
-    bins = _Shortlist(checked, scenario, Layout.of(checked.rows)).cheapest() if may_shorten else None
+    scenario, bins = Scenario(costs), None
+    if goal == Cheapest() and (plan := Plan.of(checked.rows)).counts_cheaply:
+        bins = _Shortlist(checked, scenario, Layout.of(checked.rows)).cheapest(plan.stops_cleanly)
     return search(checked.priced([scenario]), goal) if bins is None else bins
 
 
@@ -39,33 +43,29 @@ class _Shortlist:
     scenario: Scenario
     layout: Layout
 
-    def cheapest(self) -> Bins | None:
+    def cheapest(self, may_pilot: bool) -> Bins | None:
         """None where a shortlist does not help."""
-        cut, share = self._pilot()
+        cut, share = self._pilot() if may_pilot else _NO_CUT
+        fits = share * self._rows <= _MOST_ROWS
         if cut == -np.inf:
-            return self._in_memory(self.checked.rows) if self._fits_whole else None
+            return self._in_memory(self.checked.rows) if fits else None
         kept = self._kept(cut)
-        bins = self._in_memory(kept) if self._fits_whole or share * self.layout.at_most.max() < self._cap else None
+        bins = self._in_memory(kept) if fits else None
         if bins is None:
             bins = search(replace(self.checked, rows=kept).priced([self.scenario]), Cheapest())
         return bins if stands_for_table(bins, cut) else None
 
     @property
-    def _fits_whole(self) -> bool:
-        return self.layout.at_most.sum() <= _MOST_ROWS
-
-    @property
-    def _cap(self) -> int:
-        """The most rows from one partition."""
-        return _MOST_ROWS // int(np.count_nonzero(self.layout.at_most))
+    def _rows(self) -> int:
+        return int(self.layout.at_most.sum())
 
     def _pilot(self) -> tuple[float, float]:
         """A cut, and the share of rows that it keeps."""
-        if self.layout.at_most.sum() <= _FEW_ROWS or self.layout.at_least[0] < _FEWEST_PILOT_ROWS:
-            return -np.inf, 1.0
+        if self._rows <= _FEW_ROWS or self.layout.at_least[0] < _FEWEST_PILOT_ROWS:
+            return _NO_CUT
         table = self._collected(self.layout.head(self.checked.rows, _PILOT_ROWS))
         if not len(table):
-            return -np.inf, 1.0
+            return _NO_CUT
         pilot = self._priced(table)
         cut = likely_cut(pilot)
         return cut, pilot.share_kept(cut)
@@ -79,12 +79,10 @@ class _Shortlist:
         return fenced.where(f"{matters} OR fence < 0")
 
     def _in_memory(self, rows: DataFrame) -> Bins | None:
-        score = "score"
-        if not self._fits_whole:
-            # A partition's last allowed rows get no score, which shows that there may be more.
-            rows = rows.selectExpr("*", f"{PLACE_IN_PARTITION} AS place").where(f"place < {self._cap}")
-            score = f"IF(place < {int(0.99 * self._cap)}, score, NULL) AS score"
-        table = self._collected(rows, score)
+        if self._rows <= _MOST_ROWS:
+            table = self._collected(rows)
+        else:
+            table = self._collected(self.layout.capped(rows, _MOST_ROWS), "IF(is_near_cap, NULL, score) AS score")
         if not len(table) or table["score"].null_count:
             return None
 

@@ -70,7 +70,7 @@ class ThresholdTuner(_TunerParams, Estimator):
         carried = {"group": grouping.key} if grouping else {}
         checked = CheckedRows.read(dataset, self._costs, [scenario], score, label, weight, **carried)
         groups = grouping.collect(dataset, _GROUP) if grouping else {}
-        whole = cheapest_bins(checked, scenario, self._goal)
+        whole = cheapest_bins(checked, self._costs, self._goal)
         if self._goal.min_recall and not whole.positive.any():
             raise ValueError(f"minRecall needs positive rows, but labelCol {label!r} has none.")
         if not whole.positive.any() or whole.positive.sum() >= whole.weight.sum():

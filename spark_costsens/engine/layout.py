@@ -1,8 +1,6 @@
 """How a table's rows lie in its partitions, for work that reads a few of them or collects some under a cap."""
 
-import re
 from dataclasses import dataclass
-from typing import Any, cast
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -10,20 +8,10 @@ from pyspark.sql import DataFrame
 from spark_costsens.core.arrays import Array
 from spark_costsens.engine.batches import collect_arrow
 
-_EXCHANGE = re.compile(r"^[\W\d]*\w*Exchange", re.MULTILINE)
 # An id holds the partition, and in its last bits the row's place there.
 _PLACE_BITS = 33
-PLACE_IN_PARTITION = f"monotonically_increasing_id() & {2**_PLACE_BITS - 1}"
+_PLACE = f"(id & {2**_PLACE_BITS - 1})"
 _STEP = 1024
-
-
-def is_shuffled(df: DataFrame) -> bool:
-    """Whether each pass repeats a join or another shuffle, so that a count or a few rows cost as much as all."""
-    # `explain` only prints.
-    inner = cast(Any, df)
-    on_connect = hasattr(type(df), "_explain_string")
-    plan = inner._explain_string() if on_connect else inner._jdf.queryExecution().executedPlan().toString()
-    return _EXCHANGE.search(plan.partition("InMemoryRelation")[0]) is not None
 
 
 @dataclass(frozen=True)
@@ -39,8 +27,7 @@ class Layout:
 
         It collects the ids of the rows at round places: eight each time a partition doubles, so under 200 from each.
         """
-        place = f"(id & {2**_PLACE_BITS - 1})"
-        is_round = f"id & {_STEP - 1} = 0 AND {place} <= 16 * ({place} & -{place})"
+        is_round = f"id & {_STEP - 1} = 0 AND {_PLACE} <= 16 * ({_PLACE} & -{_PLACE})"
         ids = collect_arrow(df.selectExpr("monotonically_increasing_id() AS id").where(is_round))["id"].to_numpy()
         partitions, places = np.divmod(ids.astype(np.int64), 2**_PLACE_BITS)
         seen = np.zeros(partitions.max(initial=0) + 1, dtype=np.int64)
@@ -50,3 +37,13 @@ class Layout:
     def head(self, df: DataFrame, rows: int) -> DataFrame:
         """At most so many rows, by one task that stops within the first partition. A plain limit reads from all."""
         return df.coalesce(1).limit(min(rows, int(self.at_least[0])))
+
+    def capped(self, df: DataFrame, rows: int) -> DataFrame:
+        """Adds `is_near_cap`, and leaves each partition its share of `rows`, plus one. No row is left out unless some
+        are near the cap. The cap holds even if `df` has other partitions than were counted.
+        """
+        caps = ",".join(map(str, (self.at_most * (rows / self.at_most.sum())).astype(np.int64)))
+        cap = f"coalesce(get(CAST(split('{caps}', ',') AS array<long>), int(shiftright(id, {_PLACE_BITS}))), 0)"
+        placed = df.selectExpr("*", "monotonically_increasing_id() AS id").where(f"{_PLACE} <= {cap}")
+        # The last hundredth, since Spark does not promise ids without gaps.
+        return placed.selectExpr("*", f"100 * {_PLACE} >= 99 * {cap} AS is_near_cap")

@@ -6,7 +6,9 @@ from pyspark.sql import functions as F
 
 from spark_costsens import CostMatrix, ThresholdTuner
 from spark_costsens.decide import shortlist
-from spark_costsens.engine.layout import Layout, is_shuffled
+from spark_costsens.engine.batches import cached
+from spark_costsens.engine.layout import Layout
+from spark_costsens.engine.plans import Plan
 from tests.tables import PER_ROW
 
 ROWS, MOST_ROWS = 18_000, 9000
@@ -122,4 +124,32 @@ def test_the_layout_bounds_each_partition_s_rows(spark):
     layout = Layout.of(rows)
     assert (layout.at_least <= sizes).all() and (sizes <= layout.at_most).all()
     assert (layout.at_most <= np.maximum(sizes * 1.125, sizes + 1024)).all()
-    assert not is_shuffled(rows.withColumn("Exchange", F.col("id"))) and is_shuffled(rows.join(spark.range(9), "id"))
+
+
+@pytest.mark.parametrize("partitions", [1, 2, 8])
+def test_a_cap_holds_for_other_partitions_than_were_counted(spark, partitions):
+    layout = Layout.of(spark.range(8000, numPartitions=2))
+    few, many = (spark.range(rows, numPartitions=partitions).toDF("row") for rows in (400, 8000))
+    near = layout.capped(many, 1000).toPandas()["is_near_cap"]
+    assert len(near) <= 1000 + partitions and near.any()
+    near = layout.capped(few, 1000).toPandas()["is_near_cap"]
+    assert near.any() if partitions > 2 else len(near) == 400 and not near.any()
+
+
+def test_a_large_partition_beside_small_ones_gets_its_share_of_the_cap(spark, steps):
+    rows = generated(spark)
+    assert_exact(rows.coalesce(1).union(rows.where("id % 1000 = 0")).union(rows.where("id % 1000 = 1")))
+    assert len(steps) == 2 and "bins" not in steps
+
+
+def test_plans_that_make_a_count_or_a_pilot_dear_are_known(spark):
+    rows = spark.range(9).withColumn("Exchange", F.col("id"))
+    by_python = rows.withColumn("id", F.udf(lambda value: value, "long")("id"))
+    with cached(rows.repartition(2)) as kept:
+        is_cached = kept.storageLevel.useMemory
+        assert Plan.of(kept).counts_cheaply == is_cached
+        assert not Plan.of(kept.union(rows.repartition(3))).counts_cheaply
+    dear = rows.join(spark.range(5), "id"), rows.limit(3), rows.mapInArrow(lambda batches: batches, rows.schema)
+    assert not any(Plan.of(table).counts_cheaply for table in dear)
+    assert Plan.of(rows).counts_cheaply and Plan.of(rows).stops_cleanly
+    assert Plan.of(by_python).counts_cheaply and not Plan.of(by_python).stops_cleanly
