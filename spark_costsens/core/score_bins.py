@@ -100,6 +100,11 @@ class Bins:
         """For each edge, midway between its two scores; inf flags none and -inf all."""
         return np.r_[np.inf, threshold_between(self.low[:-1], self.high[1:]), -np.inf]
 
+    def open_range(self) -> tuple[Array, float, float]:
+        """The places from the first open bin to the last, and the lowest and highest score in them."""
+        first, last = np.flatnonzero(self.open)[[0, -1]]
+        return np.arange(first, last + 1), float(self.low[last]), float(self.high[first])
+
     def merged(self, edges: Array) -> "Bins":
         """Without the inner edges that are not marked. A bin made of several is not open."""
         starts = np.flatnonzero(np.r_[True, edges[1:-1]])

@@ -60,15 +60,15 @@ def settled(bins: Bins, read_between: Callable[[float, float], RowCosts], most_s
     """
     before = np.inf
     while (bins := bins.narrowed(Cheapest())).open.any():
-        first, last = np.flatnonzero(bins.open)[[0, -1]]
-        count, span = bins.rows[first : last + 1].sum(), (float(bins.low[last]), float(bins.high[first]))
+        places, low, high = bins.open_range()
+        count = bins.rows[places].sum()
         if _QUICKLY_SORTED < count < before / 2:
-            finer = binned([read_between(*span)], *span)
+            finer = binned([read_between(low, high)], low, high)
         elif count <= most_sorted:
-            finer = read_between(*span).by_score()
+            finer = read_between(low, high).by_score()
         else:
             return None
-        bins, before = bins.replaced(np.arange(first, last + 1), finer.values), count
+        bins, before = bins.replaced(places, finer.values), count
     return bins
 
 

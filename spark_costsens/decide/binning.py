@@ -129,11 +129,10 @@ class _Refiner:
 
     def _read_range(self, bins: Bins) -> dict[int, tuple[Array, Array]] | None:
         """The usual case, with no join and no shuffle: all open bins lie in one range of few rows."""
-        first, last = np.flatnonzero(bins.open)[[0, -1]]
-        places = np.arange(first, last + 1)
+        places, low, high = bins.open_range()
         if bins.rows[places].sum() > self._budget:
             return None
-        inside = f"score BETWEEN {float(bins.low[last])!r}D AND {float(bins.high[first])!r}D"
+        inside = f"score BETWEEN {low!r}D AND {high!r}D"
         table = collect_arrow(self.scored.rows.where(inside))
         if not len(table):
             raise _changed()
