@@ -14,7 +14,7 @@ from spark_costsens.common.arrays import Array
 from spark_costsens.common.records import BLOCK_BYTES, Aggregator, blocks, local_aggregator
 from spark_costsens.data.sample import Sample
 from spark_costsens.data.training_table import TrainingTable
-from spark_costsens.spark.batches import Batches, cached, collect_arrow, separate_from_scan, streamed
+from spark_costsens.spark.batches import Batches, cached, collect_arrow, map_batches, separate_from_scan, streamed
 
 # Spark caches and sends 10,000 cells at a time, so a batch is one block. Batches ten times as large were much slower,
 # since the JVM and Python got fresh memory from the system for each.
@@ -55,7 +55,7 @@ def packed(table: TrainingTable, to_records: Callable[[Sample], Array], workers:
         partition,
     ]
     named = (value.alias(f"c{place}") for place, value in enumerate([*columns, *map(F.col, cost_names)]))
-    return separate_from_scan(table.rows).select(*named).mapInArrow(streamed(pack), _CELLS)
+    return map_batches(separate_from_scan(table.rows).select(*named), pack, _CELLS)
 
 
 def _cells(records: Array, key: int | Array, cell_bytes: int) -> pa.RecordBatch:

@@ -28,12 +28,13 @@ from spark_costsens.monitoring.daily_sums import UNKNOWN, Measures, Sums
 from spark_costsens.monitoring.retune_gain import RetuneSampler
 from spark_costsens.monitoring.scored_rows import RAW_OUTPUTS, Scored
 from spark_costsens.monitoring.timeline import Timeline
-from spark_costsens.spark.batches import as_matrix, collect_arrow, streamed
-from spark_costsens.spark.columns import column, has_column, has_value, score_column
+from spark_costsens.spark.batches import as_matrix, collect_arrow, map_batches
+from spark_costsens.spark.columns import column, has_column, has_value, score_column, temporary
 from spark_costsens.spark.expressions import pick
 from spark_costsens.spark.vectors import to_array
 
 MAX_DAYS = 10_000
+_LABEL = temporary("known_label")
 _TOO_MANY_DAYS = f"timeCol: the rows span more than {MAX_DAYS:,} days. Check the times, or take recent rows."
 # A task's result has one line for each number. `part` says what it is: a sum of all rows or of the labelled ones, the
 # weight in a feature's bin, or a chunk of the sample, which is then held in `name`.
@@ -74,9 +75,10 @@ def measure(
     read = _columns(scored, reference, has_probabilities, weight, timeline)
     features = scored.feature_columns if bins else []
     if label is not None:
-        values = value_columns(decided, costs, "value")
-        read |= {name: F.when(label != UNKNOWN, value).otherwise(0.0) for name, value in values.items()}
-        read |= {"label": label, "label_w": weight_column(decided, weight)}
+        # In a column of its own the label is worked out once, and not again for each cost.
+        values, decided = value_columns(decided, costs, "value"), decided.withColumn(_LABEL, label)
+        read |= {name: F.when(F.col(_LABEL) != UNKNOWN, value).otherwise(0.0) for name, value in values.items()}
+        read |= {"label": F.col(_LABEL), "label_w": weight_column(decided, weight)}
         if sampler and sampler.draw is not None:
             read |= {"draw": sampler.draw, "outputs": F.col(RAW_OUTPUTS)}
     rows = decided.select(*(value.alias(name) for name, value in read.items()), *features)
@@ -84,7 +86,7 @@ def measure(
         rows = rows.withColumn("cost", F.expr(Prices.in_columns(costs, "value").cost("action", "greatest(label, 0)")))
     names = scored.decider.last._fit_result.features.names if bins else ()
     task = _Task(measures, bins, dict(zip(features, names, strict=True)), sampler and replace(sampler, draw=None))
-    found = rows.mapInArrow(streamed(partial(_reduce, task)), "part long, day double, name binary, total double")
+    found = map_batches(rows, partial(_reduce, task), "part long, day double, name binary, total double")
     return _measured(found, bins, timeline, _most_lines(measures, bins))
 
 

@@ -11,6 +11,7 @@ from pyspark import cloudpickle
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from spark_costsens._version import __version__
 from spark_costsens.common.arrays import Array
@@ -148,3 +149,25 @@ def streamed(function: Callable[[Iterable[Any]], Iterator[Any]]) -> Callable[[It
             yield batch
 
     return on_executor
+
+
+def map_batches(df: DataFrame, function: Callable[[Batches], Iterator[pa.RecordBatch]], schema: str) -> DataFrame:
+    """`mapInArrow` for a table of many working columns.
+
+    Spark 4 measures each column of the batch again after every row, which doubles the time of the trip to Python. So
+    the floats travel as one array and the doubles as another, and `function` gets them back as columns.
+    """
+    names = df.columns
+    by_type = ([each.name for each in df.schema if each.dataType == kind] for kind in (T.FloatType(), T.DoubleType()))
+    bundles = [bundle for bundle in by_type if len(bundle) > 1]
+    others = [name for name in names if not any(name in bundle for bundle in bundles)]
+
+    def unbundled(batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = {name: batch[name] for name in others}
+        for bundle, lists in zip(bundles, batch.columns, strict=False):
+            values, starts = lists.flatten(), np.arange(len(lists)) * len(bundle)
+            columns |= {name: values.take(starts + place) for place, name in enumerate(bundle)}
+        return pa.RecordBatch.from_arrays([columns[name] for name in names], names)
+
+    arrays = (F.array(*bundle).alias(f"bundle{place}") for place, bundle in enumerate(bundles))
+    return df.select(*arrays, *others).mapInArrow(streamed(lambda batches: function(map(unbundled, batches))), schema)

@@ -1,4 +1,5 @@
 import pytest
+from chispa import assert_df_equality
 from pyspark.sql import functions as F
 
 from spark_costsens import CostSensError, __version__
@@ -14,3 +15,14 @@ def test_another_version_on_the_executors_is_named(spark, monkeypatch):
         readable_errors(),
     ):
         spark.range(1).select(doubled).collect()
+
+
+def test_bundled_columns_come_back_in_their_order_with_their_nulls(spark):
+    rows = [
+        (1.5, "a", None, 2.0, float("inf"), 7, [1.0]),
+        (None, None, 0.1, float("nan"), None, None, [2.0, 3.0]),
+        (-2.0, "c", 1e300, 3.0, -0.25, 9, None),
+    ]
+    table = spark.createDataFrame(rows, "a float, b string, c double, d float, e double, f long, g array<float>")
+    back = batches.map_batches(table.coalesce(1), iter, table.schema)
+    assert_df_equality(back, table, allow_nan_equality=True)
