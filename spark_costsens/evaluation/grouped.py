@@ -4,14 +4,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_costsens.common.intervals import Z_95
-from spark_costsens.costs.matrix import CostMatrix, grid_of
+from spark_costsens.costs.matrix import CostMatrix
 from spark_costsens.decisions.groups import Grouping
 from spark_costsens.evaluation.hidden_labels import unseen_variance_sql
 from spark_costsens.evaluation.priced_rows import price_rows
-from spark_costsens.evaluation.summary import summarize_costs
+from spark_costsens.evaluation.summary import additive_sums, named_sums, row_sums, summarize_costs
 from spark_costsens.spark.guards import readable_errors
 
-_SUMS = {"rows": "count(1)", "weight": "sum(weight)", "cost": "sum(cost)", "baseline": "sum(baseline0)"}
 _FIGURES = (
     *("rows", "total_cost", "mean_cost", "mean_benefit", "baseline_action", "baseline_cost"),
     *("saved", "savings", "savings_interval"),
@@ -67,16 +66,11 @@ def summarize_costs_by(
     columns = (labelCol, predictionCol, weightCol)
     action = summarize_costs(df, costs, *columns, baseline, baselineCol).baseline_action
     priced = price_rows(df, costs, labelCol, predictionCol, weightCol, action, baselineCol, entityCol, **groups)
-    rows, sums = priced.rows, _SUMS | {name: f"sum({name})" for name in priced.tallies}
-    sums["benefit"] = "sum(benefit)" if grid_of(costs).benefits else "double(NULL)"
+    rows, sums = priced.rows, row_sums(priced)
     if entityCol is not None:
-        of_entity = sums | {"baseline0": sums["baseline"]}
-        rows = rows.groupBy(*groups, "entity").agg(*(F.expr(f"{sql} AS `{name}`") for name, sql in of_entity.items()))
+        rows = rows.groupBy(*groups, "entity").agg(*named_sums(additive_sums(priced)))
         sums["rows"] = "sum(`rows`)"
-    cost = priced.varying("cost")
-    sums |= {"units": "count(1)", "cost_cost": f"sum({cost} * {cost})", "cost_baseline": f"sum({cost} * baseline0)"}
-    sums["baseline_baseline"] = "sum(baseline0 * baseline0)"
-    summed = rows.groupBy(*groups).agg(*(F.expr(f"{sql} AS `{name}`") for name, sql in sums.items()))
+    summed = rows.groupBy(*groups).agg(*named_sums({"benefit": "double(NULL)"} | sums))
     figures = {name: F.expr(sql) for name, sql in _formulas("rows_explored" in sums).items()}
     figures["baseline_action"] = F.lit(action).cast("string")
     named = (F.col(slot).alias(field.name) for slot, field in zip(groups, grouping.fields, strict=True))
@@ -85,17 +79,17 @@ def summarize_costs_by(
 
 def _formulas(has_propensities: bool) -> dict[str, str]:
     """What `summary_of` works out on the driver, in SQL."""
-    savings, ratio = "(baseline - cost) / baseline", "(cost / baseline)"
+    savings, ratio = "(baseline0 - cost) / baseline0", "(cost / baseline0)"
     own = f"cost_cost + {unseen_variance_sql(ratio)}" if has_propensities else "cost_cost"
-    squares = f"greatest({own} - 2 * {ratio} * cost_baseline + {ratio} * {ratio} * baseline_baseline, 0D)"
-    margin = f"{Z_95!r}D * sqrt({squares} * units / (units - 1)) / baseline"
+    squares = f"greatest({own} - 2 * {ratio} * cost_baseline0 + {ratio} * {ratio} * baseline0_baseline0, 0D)"
+    margin = f"{Z_95!r}D * sqrt({squares} * units / (units - 1)) / baseline0"
     return {
         "rows": "`rows`",
         "total_cost": "cost",
         "mean_cost": "try_divide(cost, weight)",
         "mean_benefit": "try_divide(benefit, weight)",
-        "baseline_cost": "baseline",
-        "saved": "baseline - cost",
-        "savings": f"IF(baseline > 0, {savings}, NULL)",
-        "savings_interval": f"IF(baseline > 0 AND units > 1, array({savings} - {margin}, {savings} + {margin}), NULL)",
+        "baseline_cost": "baseline0",
+        "saved": "baseline0 - cost",
+        "savings": f"IF(baseline0 > 0, {savings}, NULL)",
+        "savings_interval": f"IF(baseline0 > 0 AND units > 1, array({savings} - {margin}, {savings} + {margin}), NULL)",
     }

@@ -171,14 +171,14 @@ def cell_sums(priced: PricedRows, by: Sequence[str] = ()) -> DataFrame:
     """`row_sums` for each of `by`, action and label, with entities as the units if the rows have them."""
     rows, sums = priced.rows, row_sums(priced)
     if "entity" in rows.columns:
-        parts = {name: sums[name] for name in ("rows", *_summed(priced))}
         entity = Window.partitionBy(*by, "entity")
         # An entity's square is the sum, over its cells, of the cell times the entity's total.
         totalled = ("rows", "cost", *priced.baseline_names)
         totals = {f"entity_{name}": F.sum(F.expr(priced.varying(name))).over(entity) for name in totalled}
-        rows = rows.groupBy(*by, "entity", "action", "label").agg(*_named(parts)).withColumns(totals)
+        cells = rows.groupBy(*by, "entity", "action", "label").agg(*named_sums(additive_sums(priced)))
+        rows = cells.withColumns(totals)
         sums = row_sums(priced, "entity_") | {"rows": "sum(`rows`)", "units": "sum(`rows` / entity_rows)"}
-    return rows.groupBy(*by, "action", "label").agg(*_named(sums))
+    return rows.groupBy(*by, "action", "label").agg(*named_sums(sums))
 
 
 def row_sums(priced: PricedRows, unit: str = "") -> dict[str, str]:
@@ -187,15 +187,16 @@ def row_sums(priced: PricedRows, unit: str = "") -> dict[str, str]:
         f"{first}_{second}": f"sum({priced.varying(first)} * {unit + second if unit else priced.varying(second)})"
         for first, second in priced.pairs
     }
-    return {"rows": "count(1)", "units": "count(1)"} | {name: f"sum({name})" for name in _summed(priced)} | products
+    return additive_sums(priced) | {"units": "count(1)"} | products
 
 
-def _summed(priced: PricedRows) -> list[str]:
+def additive_sums(priced: PricedRows) -> dict[str, str]:
+    """SQL for the sums that do not depend on what the units are, so that an entity's rows can be summed first."""
     money = [name for name in ("weight", "cost", "benefit", *priced.baseline_names) if name in priced.rows.columns]
-    return [*money, *priced.tallies]
+    return {"rows": "count(1)"} | {name: f"sum({name})" for name in (*money, *priced.tallies)}
 
 
-def _named(sums: dict[str, str]) -> list[Column]:
+def named_sums(sums: dict[str, str]) -> list[Column]:
     return [F.expr(f"{sql} AS `{name}`") for name, sql in sums.items()]
 
 
