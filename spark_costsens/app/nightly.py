@@ -5,7 +5,7 @@ from pyspark.sql import functions as F
 
 from spark_costsens.app.exploration import label_weight
 from spark_costsens.app.job import Job
-from spark_costsens.app.periods import calendar_column
+from spark_costsens.app.periods import calendar_column, of_calendar_type
 from spark_costsens.app.tables.sources import require_columns
 from spark_costsens.app.versions.store import StoredModel
 from spark_costsens.common.errors import CostSensError
@@ -59,7 +59,9 @@ def _decider(job: Job, costs: CostMatrix, rows: DataFrame) -> CapacityDecider:
 
 
 def _with_day(job: Job, rows: DataFrame) -> DataFrame:
-    days = column(calendar_column(job, rows, "[capacity]")).cast("date") if job.config.data.time else F.lit(0)
+    # `score --date` has refused rows without a time already, and to look again could compute their history again.
+    time_column = of_calendar_type if job.options.command == "score" and job.options.date else calendar_column
+    days = column(time_column(job, rows, "[capacity]")).cast("date") if job.config.data.time else F.lit(0)
     return rows.withColumn(_DAY, days)
 
 

@@ -28,6 +28,12 @@ def chosen_days(job: Job, rows: DataFrame) -> DataFrame:
     return rows if last is None else rows.where(Days(last - ((days or 1) - 1) * _ONE_DAY, last).hold(rows, time))
 
 
+def day_and_undated(job: Job, rows: DataFrame) -> DataFrame:
+    """The day of --date, and the rows without a time, for a job that refuses those in a pass that it makes anyway."""
+    day = job.options.date
+    return rows if day is None else Days(day, day).without_others(rows, of_calendar_type(job, rows, "--date"))
+
+
 def rows_to_learn_from(
     job: Job, rows: DataFrame, default_days: int | None = None, as_of: str | float | None = None
 ) -> tuple[DataFrame, int]:
@@ -81,17 +87,26 @@ def clock_of(job: Job, rows: DataFrame) -> Clock:
 
 
 def calendar_column(job: Job, rows: DataFrame, needed_by: str) -> str:
+    time = of_calendar_type(job, rows, needed_by)
+    if not rows.where(column(time).isNull()).isEmpty():
+        raise undated_rows(time)
+    return time
+
+
+def undated_rows(time: str) -> CostSensError:
+    return CostSensError(
+        f"Some rows have no {time!r}, so they belong to no day. "
+        f'Mend them, or leave them out with [data] where = "{time} IS NOT NULL".'
+    )
+
+
+def of_calendar_type(job: Job, rows: DataFrame, needed_by: str) -> str:
     time = str(job.config.data.time)
     require_columns(rows, [time], "[data] time")
     if kind_of(rows.schema[time].dataType) != "time":
         raise CostSensError(
             f"{needed_by} needs dates or timestamps, but the time column {time!r} holds numbers. "
             'Convert it, or for a spelling such as 20260314 set [data] time_format = "yyyyMMdd".'
-        )
-    if not rows.where(column(time).isNull()).isEmpty():
-        raise CostSensError(
-            f"Some rows have no {time!r}, so they belong to no day. "
-            f'Mend them, or leave them out with [data] where = "{time} IS NOT NULL".'
         )
     return time
 

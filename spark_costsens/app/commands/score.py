@@ -11,7 +11,7 @@ from spark_costsens.app.exploration import STORED_COLUMNS, explore, unexplored
 from spark_costsens.app.history import with_past
 from spark_costsens.app.job import Job, configure, started, store_with_model
 from spark_costsens.app.nightly import decide, refuse_repeated_ids
-from spark_costsens.app.periods import chosen_days
+from spark_costsens.app.periods import day_and_undated, undated_rows
 from spark_costsens.app.tables.output_base import DAY, VERSION, Output
 from spark_costsens.app.tables.outputs import open_output
 from spark_costsens.app.tables.sources import require_columns
@@ -40,7 +40,7 @@ def run(options: Namespace) -> None:
                 f"The config's costs differ from those of version {stored.version} of the model. Run `costsens retune` "
                 "to make a version with the new costs, or restore the ones in its manifest.json."
             )
-        rows = chosen_days(job, job.read_for(stored, config.output.keep).rows)
+        rows = day_and_undated(job, job.read_for(stored, config.output.keep).rows)
         require_columns(rows, [config.data.id], "[data] id")
         with step("Checking the input"):
             bad_rows = _check_input(job, stored, rows)
@@ -67,11 +67,14 @@ def _check_input(job: Job, stored: StoredModel, rows: DataFrame) -> int:
     data, checks, inputs = job.config.data, job.config.checks, stored.manifest["inputs"]
     features = [name for name in inputs["columns"] if name not in inputs["empty"]]
     error, key = row_errors(job, rows), column(data.id) if data.id else F.lit(0)
-    figures = [F.count("*"), F.count(error), F.count(key), F.count_distinct(key)]
+    time = column(str(data.time)) if job.options.date else F.lit(0)
+    figures = [F.count("*"), F.count(time), F.count(error), F.count(key), F.count_distinct(key)]
     figures += [F.count_if(has_value(rows.schema[name])) for name in features]
-    total, bad, ids, distinct_ids, *filled = rows.agg(*figures).collect()[0]
+    total, dated, bad, ids, distinct_ids, *filled = rows.agg(*figures).collect()[0]
 
     subject = f"The input for {job.options.date}" if job.options.date else "The input"
+    if dated < total:
+        raise undated_rows(str(data.time))
     if not total:
         raise CostSensError(f"{subject} is empty, so nothing was written. Check the feed, [data] where and the date.")
     if total < checks.min_rows:
