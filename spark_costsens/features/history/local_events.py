@@ -115,10 +115,12 @@ class EventReader:
     def _classes(self, name: str, counts: Array | bool) -> Array:
         if isinstance(self._table, Row):
             value = self._table.value(name, "labelCol", _KEY_KINDS)
-            codes, distinct = ([-1], []) if value is None or not counts else ([0], [value])
+            distinct = [] if value is None or not counts else [value]
+            codes = np.array([len(distinct) - 1])
         else:
             labels = find_series(self._table, name, self._prefix + "labelCol")
-            codes, distinct = pd.factorize(labels if np.all(counts) else labels.astype(object).where(counts))
+            counted, codes = np.broadcast_to(counts, len(labels)), np.full(len(labels), -1)
+            codes[counted], distinct = pd.factorize(labels.values[counted])
         return np.array([*_class_indices(name, list(distinct), self._definition.classes), UNKNOWN_LABEL])[codes]
 
 
