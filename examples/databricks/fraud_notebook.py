@@ -7,7 +7,7 @@
 
 # COMMAND ----------
 
-# MAGIC %pip install /Volumes/risk/cards/costsens/spark_costsens-0.1.0-py3-none-any.whl
+# MAGIC %pip install /Volumes/risk/cards/costsens/spark_costsens-0.2.0-py3-none-any.whl
 
 # COMMAND ----------
 
