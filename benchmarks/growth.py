@@ -1,10 +1,11 @@
-"""How each step's time and the driver's memory grow from 2 to 20 million rows, and three awkward tables.
+"""How each step's time and the driver's memory grow from 2 to 20 million rows, and four awkward tables.
 
 python -m benchmarks.growth [STEP ...]
 """
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -12,6 +13,7 @@ from pyspark.sql import functions as F
 
 import spark_costsens as cs
 from benchmarks.harness import COSTS, FEATURES, cluster_session, consume, driver_memory, simulated, timed
+from benchmarks.history import HISTORY, simulated_log
 
 CONSTANT = cs.CostMatrix.binary(fp=5, fn=100)
 LEARNING = {"costs": COSTS, "featuresCols": FEATURES, "idCol": "id"}
@@ -25,6 +27,7 @@ def steps(model: Any) -> dict[str, Callable[[DataFrame], Any]]:
         return rows.select("id", "p", "amount", "label")
 
     capacity = cs.CapacityDecider(costs=COSTS, probabilityCol="p", capacity=1000, action="flag", idCol="id")
+    explorer = cs.Explorer(costs=COSTS, hiddenBy=["flag"], rate=0.02, idCol="id")
     return {
         "fit": cs.CostSensitiveClassifier(**LEARNING).fit,
         "score": lambda rows: consume(model.transform(rows)),
@@ -32,6 +35,8 @@ def steps(model: Any) -> dict[str, Callable[[DataFrame], Any]]:
         "calibrate": cs.Calibrator(inputCol="p").fit,
         "decide": lambda rows: consume(decided(rows)),
         "capacity": lambda rows: consume(capacity.transform(narrow(rows))),
+        "curve": lambda rows: cs.capacity_curve(rows, COSTS, [0, 500, 1000], probabilityCol="p", idCol="id"),
+        "explore": lambda rows: consume(explorer.transform(decided(rows))),
         "summarize": lambda rows: cs.summarize_costs(decided(rows), COSTS),
         "threshold": cs.ThresholdTuner(costs=COSTS, scoreCol="p").fit,
         "sweep": lambda rows: cs.sweep_thresholds(rows, COSTS, scoreCol="p").collect(),
@@ -46,6 +51,7 @@ def steps(model: Any) -> dict[str, Callable[[DataFrame], Any]]:
         "linear": cs.CostSensitiveLogisticRegression(**LEARNING).fit,
         "tree": cs.CostSensitiveTree(**LEARNING).fit,
         "forest": cs.CostSensitiveForest(**LEARNING).fit,
+        "history": lambda log: consume(HISTORY.transform(log)),
     }
 
 
@@ -67,19 +73,23 @@ def awkward_tables(spark: SparkSession) -> dict[str, Callable[[], tuple[DataFram
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("steps", nargs="*", help="all of them by default; the tables are wide, many_values, very_rare")
+    parser.add_argument("steps", nargs="*", help="all by default; the tables: wide, many_values, very_rare, busy")
     parser.add_argument("--rows", type=int, nargs=2, default=[2_000_000, 20_000_000])
     chosen = parser.parse_args()
     spark = cluster_session()
-    warm_up = simulated(spark, 120_000, seed=2)
-    small, large = simulated(spark, chosen.rows[0], seed=1), simulated(spark, chosen.rows[1])
-    work, tables = steps(cs.CostSensitiveClassifier(**LEARNING).fit(warm_up)), awkward_tables(spark)
-    for name in chosen.steps or [*work, *tables]:
+    warm_up, tables = simulated(spark, 120_000, seed=2), awkward_tables(spark)
+    work = steps(cs.CostSensitiveClassifier(**LEARNING).fit(warm_up))
+    plain = [warm_up, simulated(spark, chosen.rows[0], seed=1), simulated(spark, chosen.rows[1])]
+    for name in chosen.steps or [*work, *tables, "busy"]:
+        tiny, *sized = [simulated_log(spark, rows) for rows in (200_000, *chosen.rows)] if name == "history" else plain
         with driver_memory() as memory:
             if name in work:
-                work[name](warm_up.where("id < 20000"))
-                first, second = (timed(lambda rows=rows, name=name: work[name](rows))[0] for rows in (small, large))
+                work[name](tiny.where("id < 20000"))
+                first, second = (timed(partial(work[name], rows))[0] for rows in sized)
                 result = f"{first:.1f} s, then {second:.1f} s: {second / first:.1f} times"
+            elif name == "busy":
+                seconds, _ = timed(partial(work["history"], simulated_log(spark, chosen.rows[0], busy=0.5)))
+                result = f"history in {seconds:.1f} s, where one merchant has half of {chosen.rows[0]:,} rows"
             else:
                 result = fit_and_score(*tables[name]())
         print(f"{name}: {result}; driver {memory['gb']:.2f} GB", flush=True)
