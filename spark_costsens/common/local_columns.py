@@ -9,7 +9,7 @@ import pyarrow as pa
 from spark_costsens.common.arrays import Array
 from spark_costsens.common.errors import CostSensError
 from spark_costsens.common.local_row import Row
-from spark_costsens.common.messages import did_you_mean, listing
+from spark_costsens.common.messages import column_hint
 
 
 def names_like(rows: pd.DataFrame, name: str) -> list[Any]:
@@ -24,7 +24,7 @@ def find_series(rows: pd.DataFrame, name: str, argument: str) -> pd.Series:
         return pd.Series([rows.value(name, argument)], name=name)
     matches, known = names_like(rows, name), list(map(str, rows.columns))
     if not matches:
-        hint = did_you_mean(name, known) or f" Its columns are {listing(known)}."
+        hint = column_hint(name, known)
         raise CostSensError(f"{argument}: the table has no column {name!r}.{hint}")
     if len(matches) > 1:
         raise CostSensError(f"{argument}: the table has {len(matches)} columns called {name!r}. Drop the others.")

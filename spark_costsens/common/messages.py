@@ -1,6 +1,6 @@
 """Wording that error messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 _MOST_LISTED = 12
@@ -17,3 +17,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = get_close_matches(name.lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def column_hint(name: str, columns: Sequence[str]) -> str:
+    """What follows the news that a column is missing: the nearest name, or else all of them."""
+    return did_you_mean(name, columns) or f" Its columns are {listing(columns)}."

@@ -22,7 +22,7 @@ from spark_costsens.costs.matrix import CostMatrix, grid_of
 from spark_costsens.costs.terms import failure
 from spark_costsens.spark.columns import has_column, kind_of, quoted
 from spark_costsens.spark.expressions import sql_text
-from spark_costsens.spark.guards import fail_sql
+from spark_costsens.spark.guards import fail_sql, first_line
 
 
 @dataclass(frozen=True)
@@ -125,8 +125,7 @@ def _require_numbers(df: DataFrame, written: dict[str, str], subjects: dict[str,
         *others, last = written
         for text in others:
             _require_numbers(df, {text: written[text]}, subjects)
-        cause = str(error).strip().splitlines()[0].split(" SQLSTATE")[0]
-        hint = did_you_mean(last, df.columns) or f" {cause}"
+        hint = did_you_mean(last, df.columns) or f" {first_line(error)}"
         raise CostSensError(
             f"{subjects[last]} is not a column or a Spark SQL expression of this table.{hint}"
         ) from None

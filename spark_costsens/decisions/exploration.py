@@ -18,7 +18,7 @@ from spark_costsens.decisions.actions import action_index
 from spark_costsens.decisions.params import HasOutputNames
 from spark_costsens.spark.columns import column, find_field, has_column, kind_of, temporary
 from spark_costsens.spark.expressions import pick
-from spark_costsens.spark.guards import guarded
+from spark_costsens.spark.guards import first_line, guarded
 from spark_costsens.spark.hashing import uniform
 from spark_costsens.spark.params import HasSeed, Setting, accessors, setting
 
@@ -67,9 +67,9 @@ def rate_column(df: DataFrame, rate: float | str, argument: str) -> Column:
         value = column(rate) if has_column(df, rate) else F.expr(rate)
         data_type = df.select(value, "*").schema[0].dataType
     except (AnalysisException, ParseException) as error:
-        cause = str(error).strip().splitlines()[0].split(" SQLSTATE")[0]
         raise CostSensError(
-            f"{argument}, {rate!r}, is not a number such as 0.02, or a Spark SQL expression of this table. {cause}"
+            f"{argument}, {rate!r}, is not a number such as 0.02, or a Spark SQL expression of this table. "
+            f"{first_line(error)}"
         ) from None
     if kind_of(data_type) != "number":
         raise CostSensError(f"{argument}, {rate!r}, must give a number, but its type is {data_type.simpleString()}.")

@@ -155,7 +155,8 @@ def map_batches(df: DataFrame, function: Callable[[Batches], Iterator[pa.RecordB
     """`mapInArrow` for a table of many working columns.
 
     Spark 4 measures each column of the batch again after every row, which doubles the time of the trip to Python. So
-    the floats travel as one array and the doubles as another, and `function` gets them back as columns.
+    the floats travel as one array and the doubles as another, and `function` gets them back as columns. The
+    columns must have plain names, without a dot or a backtick.
     """
     names = df.columns
     by_type = ([each.name for each in df.schema if each.dataType == kind] for kind in (T.FloatType(), T.DoubleType()))

@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 
 from spark_costsens.common import checks
 from spark_costsens.common.errors import CostSensError
-from spark_costsens.common.messages import did_you_mean, listing
+from spark_costsens.common.messages import column_hint
 from spark_costsens.spark.guards import guarded, is_finite
 
 # The kinds of column that hold one value in a row, by which rows can be grouped.
@@ -58,7 +58,7 @@ def find_field(df: DataFrame, name: str, argument: str, kinds: Sequence[str] = (
     require_spark_table(df)
     matches = [field for field in df.schema.fields if field.name.lower() == name.lower()]
     if not matches:
-        hint = did_you_mean(name, df.columns) or f" Its columns are {listing(df.columns)}."
+        hint = column_hint(name, df.columns)
         raise CostSensError(f"{argument}: the table has no column {name!r}.{hint} {advice}".strip())
     if len(matches) > 1:
         raise CostSensError(

@@ -56,6 +56,11 @@ def block_filter_pushdown(df: DataFrame) -> DataFrame:
     return df.where(F.spark_partition_id() >= 0) if df.sparkSession.version.startswith("3.") else df
 
 
+def first_line(error: Exception) -> str:
+    """What Spark says is wrong with an expression, without its plan or its state code."""
+    return str(error).strip().splitlines()[0].split(" SQLSTATE")[0]
+
+
 @contextmanager
 def readable_errors() -> Iterator[None]:
     """Raise what a guard said as a CostSensError, without Spark's stack trace. Also a decorator."""

@@ -21,7 +21,7 @@ from spark_costsens.app.tables.parquet_files import read_parquet
 from spark_costsens.app.tables.partitions import Days
 from spark_costsens.app.tables.snapshots import read_delta_folder, read_table
 from spark_costsens.common.errors import CostSensError
-from spark_costsens.common.messages import did_you_mean, listing
+from spark_costsens.common.messages import column_hint
 from spark_costsens.costs.matrix import CostMatrix, grid_of
 
 _ALL_DAYS = Days()
@@ -93,7 +93,7 @@ def read_untyped(spark: SparkSession, data: DataSection, named: Sequence[str]) -
 def require_columns(df: DataFrame, names: Sequence[str | None], setting: str) -> None:
     for name in names:
         if name is not None and name not in df.columns:
-            hint = did_you_mean(name, df.columns) or f" Its columns are {listing(df.columns)}."
+            hint = column_hint(name, df.columns)
             raise CostSensError(f"The input has no column {name!r}, which {setting} names.{hint}")
 
 
