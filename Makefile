@@ -6,7 +6,7 @@ RUN = PATH="$(CURDIR)/$(1)/bin:$$PATH" scripts/with-java
 
 # What runs in the other settings: the contract suite and the jobs, or with SHORT=1, as in CI, a few tests of each.
 EVERYWHERE = $(if $(SHORT),-m short) tests/contract tests/saved_models tests/platforms/test_jobs.py \
-	tests/features/test_history.py tests/features/test_dates.py tests/app/test_explore.py \
+	tests/features/test_history.py tests/features/test_dates.py tests/app/test_explore.py tests/spark/test_batches.py \
 	$(if $(SHORT),,$(addprefix tests/app/test_,score.py evaluate_and_retune.py history.py backtest.py labels.py if_better.py judging.py))
 BARRIER := tests/learners/test_executor_processes.py
 MANUAL := tests/test_docs.py tests/app/test_manual_commands.py

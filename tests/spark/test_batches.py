@@ -17,6 +17,7 @@ def test_another_version_on_the_executors_is_named(spark, monkeypatch):
         spark.range(1).select(doubled).collect()
 
 
+@pytest.mark.short
 def test_bundled_columns_come_back_in_their_order_with_their_nulls(spark):
     rows = [
         (1.5, "a", None, 2.0, float("inf"), 7, [1.0]),
