@@ -92,11 +92,11 @@ def driver_memory() -> Iterator[dict[str, float]]:
     python, done, peak = psutil.Process(), threading.Event(), {"gb": 0.0}
     processes = [python, *(child for child in python.children() if child.name() == "java")]
 
-    def validation() -> None:
+    def watch() -> None:
         while not done.wait(0.05):
             peak["gb"] = max(peak["gb"], sum(process.memory_info().rss for process in processes) / 1e9)
 
-    watcher = threading.Thread(target=validation, daemon=True)
+    watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
         yield peak
