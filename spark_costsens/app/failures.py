@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pyspark.errors import AnalysisException, IllegalArgumentException
 
 from spark_costsens.common.errors import CostSensError
+from spark_costsens.spark.guards import first_line
 
 # Spark's names for a file that it cannot read, and for a value that an expression of the user's cannot take.
 _BAD_DATA = re.compile(
@@ -53,7 +54,7 @@ def explain(error: Exception) -> str | None:
         text = found.group()
     elif not isinstance(error, AnalysisException | IllegalArgumentException):
         return None
-    return text.splitlines()[0].split(" SQLSTATE")[0]
+    return first_line(text)
 
 
 @contextmanager

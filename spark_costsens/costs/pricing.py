@@ -125,7 +125,7 @@ def _require_numbers(df: DataFrame, written: dict[str, str], subjects: dict[str,
         *others, last = written
         for text in others:
             _require_numbers(df, {text: written[text]}, subjects)
-        hint = did_you_mean(last, df.columns) or f" {first_line(error)}"
+        hint = did_you_mean(last, df.columns) or f" {first_line(str(error))}"
         raise CostSensError(
             f"{subjects[last]} is not a column or a Spark SQL expression of this table.{hint}"
         ) from None

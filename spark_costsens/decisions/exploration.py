@@ -69,7 +69,7 @@ def rate_column(df: DataFrame, rate: float | str, argument: str) -> Column:
     except (AnalysisException, ParseException) as error:
         raise CostSensError(
             f"{argument}, {rate!r}, is not a number such as 0.02, or a Spark SQL expression of this table. "
-            f"{first_line(error)}"
+            f"{first_line(str(error))}"
         ) from None
     if kind_of(data_type) != "number":
         raise CostSensError(f"{argument}, {rate!r}, must give a number, but its type is {data_type.simpleString()}.")

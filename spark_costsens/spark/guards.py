@@ -56,9 +56,9 @@ def block_filter_pushdown(df: DataFrame) -> DataFrame:
     return df.where(F.spark_partition_id() >= 0) if df.sparkSession.version.startswith("3.") else df
 
 
-def first_line(error: Exception) -> str:
-    """What Spark says is wrong with an expression, without its plan or its state code."""
-    return str(error).strip().splitlines()[0].split(" SQLSTATE")[0]
+def first_line(message: str) -> str:
+    """What Spark says is wrong, without its plan or its state code."""
+    return message.strip().splitlines()[0].split(" SQLSTATE")[0]
 
 
 @contextmanager

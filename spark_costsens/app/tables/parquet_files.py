@@ -15,6 +15,7 @@ from spark_costsens.app.session import settings
 from spark_costsens.app.tables.input_files import InputFiles, shown
 from spark_costsens.common.errors import CostSensError
 from spark_costsens.spark.columns import column, kind_of, quoted
+from spark_costsens.spark.guards import first_line
 
 _NANOS_AS_LONG = {"spark.sql.legacy.parquet.nanosAsLong": "true"}
 # Spark gives a file's bytes only as a whole, so the footer of a larger one is out of reach.
@@ -59,7 +60,7 @@ def _naming(uri: str) -> Iterator[None]:
         yield
     except Exception as error:
         if "Illegal Parquet type" in str(error):
-            cause = str(error).partition("Illegal Parquet type: ")[2].splitlines()[0].split(" SQLSTATE")[0]
+            cause = first_line(str(error).partition("Illegal Parquet type: ")[2])
             raise CostSensError(f"{shown(uri)} has a column of a type that Spark cannot read: {cause}") from None
         if "FOOTER" in str(error).upper() or "is not a Parquet file" in str(error):
             raise CostSensError(
